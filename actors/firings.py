@@ -9,6 +9,8 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+from msgspec.structs import replace
+
 from vagus.actors.base import Services
 from vagus.actors.messages import HEARTBEAT, Tick
 from vagus.errors import VagusError, describe
@@ -67,9 +69,7 @@ class Firings:
             self.skip(firing, seen=seen)
         else:
             also = [*firing.advance(seen), firing.statement("job_queued")]
-            stored = self._services.intake.submit(
-                accepted.model_copy(update={"key": key}), then=then, also=also
-            )
+            stored = self._services.intake.submit(replace(accepted, key=key), then=then, also=also)
             stored.add_done_callback(partial(self._stored, firing))
 
     def skip(self, firing: Firing, error: str | None = None, seen: str | None = None) -> None:

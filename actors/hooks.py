@@ -10,6 +10,8 @@ from concurrent.futures import Future
 from functools import partial
 from itertools import accumulate
 
+from msgspec.structs import replace
+
 from vagus.actors.base import Services
 from vagus.actors.messages import HEARTBEAT, Tick
 from vagus.channels import inbound
@@ -77,7 +79,7 @@ class Bursts:
         fitting = sum(size <= _BURST_CHARS for size in accumulate(len(text) for _, text in rows))
         numbers, texts = zip(*rows[: max(1, fitting)], strict=True)
         accepted = _accepted(services, route, key, _joined(texts), {"deliveries": len(texts)})
-        accepted = accepted.model_copy(update={"key": f"burst:{numbers[0]}@{due}"})
+        accepted = replace(accepted, key=f"burst:{numbers[0]}@{due}")
         taken = Statement("close_burst", {"route": route, "session": key, "through": numbers[-1]})
         self._closing.add((route, key))
         services.intake.submit(accepted, also=[taken]).add_done_callback(partial(self._closed, route, key))

@@ -7,6 +7,8 @@ import math
 from collections.abc import Collection, Iterator, Mapping
 from functools import partial
 
+from msgspec.structs import replace
+
 from vagus.actors import precheck, timing
 from vagus.actors.base import Services
 from vagus.actors.firings import Firing, Firings
@@ -130,15 +132,14 @@ class Jobs:
         origin = maker_of(record) or Accepted(
             session=record.session, source=record.session, agent=spec.agent, channel=spec.channel
         )
-        accepted = origin.model_copy(
-            update={
-                "session": record.session,
-                "sensor": SENSOR,
-                "payload": spec.prompt,
-                "channel": origin.channel or self._settings.default_channel,
-                "background": True,
-                "fresh": True,
-            }
+        accepted = replace(
+            origin,
+            session=record.session,
+            sensor=SENSOR,
+            payload=spec.prompt,
+            channel=origin.channel or self._settings.default_channel,
+            background=True,
+            fresh=True,
         )
         firings, firing = (
             self.firings,
@@ -151,7 +152,7 @@ class Jobs:
             elif not precheck.is_news(job.value, record.seen):
                 firings.skip(firing, seen=precheck.digest(job.value))
             else:
-                told = accepted.model_copy(update={"payload": precheck.with_result(spec, job.value)})
+                told = replace(accepted, payload=precheck.with_result(spec, job.value))
                 firings.queue(firing, told, seen=precheck.digest(job.value))
 
         if spec.check is None:

@@ -1,8 +1,10 @@
 """What the actors tell each other. Each message names its addressee in `to`."""
 
 from concurrent.futures import Future
-from dataclasses import dataclass
 from typing import Any, ClassVar
+
+from msgspec import Struct
+from typing_extensions import dataclass_transform
 
 from vagus.actions import Delegate, Sleep
 from vagus.actors.transcript import Turn
@@ -10,6 +12,7 @@ from vagus.conversation import Message, Meter, Reply, ToolCall
 from vagus.events import Accepted, Fact, Finished, Limited, Review
 from vagus.signals import Signal
 from vagus.skills.reflex import Reflex
+from vagus.values import Record
 from vagus.workers import Scope
 
 SUPERVISOR, PERCEIVER, REASONER, ACTOR, HEARTBEAT = (
@@ -21,13 +24,12 @@ SUPERVISOR, PERCEIVER, REASONER, ACTOR, HEARTBEAT = (
 )
 
 
-class Letter:
-    __slots__ = ()
+@dataclass_transform(frozen_default=True)
+class Letter(Struct, frozen=True, eq=False):
     to: ClassVar[str]
 
 
-@dataclass(frozen=True, slots=True)
-class Ticket:
+class Ticket(Struct, frozen=True, eq=False):
     """What stays the same while a run is active."""
 
     run: str
@@ -39,8 +41,7 @@ class Ticket:
     strategy: str
 
 
-@dataclass(frozen=True, slots=True)
-class Context:
+class Context(Record):
     """The prompt so far. It travels with the signal, so that each step renders only what is new."""
 
     instructions: str
@@ -50,7 +51,6 @@ class Context:
     """How many of the run's turns `messages` covers."""
 
 
-@dataclass(frozen=True, slots=True)
 class RunLetter(Letter):
     """A signal on its way round the ring. An active run has one of these, or jobs that will send one."""
 
@@ -58,7 +58,6 @@ class RunLetter(Letter):
     signal: Signal
 
 
-@dataclass(frozen=True, slots=True)
 class Perceive(RunLetter):
     to = PERCEIVER
     task: str
@@ -71,34 +70,29 @@ class Perceive(RunLetter):
     closing: Limited | None = None
 
 
-@dataclass(frozen=True, slots=True)
 class Reason(RunLetter):
     to = REASONER
     context: Context
     closing: Limited | None
 
 
-@dataclass(frozen=True, slots=True)
 class Replied(RunLetter):
     to = REASONER
     context: Context
     reply: Reply
 
 
-@dataclass(frozen=True, slots=True)
 class React(RunLetter):
     to = REASONER
     reflexes: tuple[Reflex, ...]
     otherwise: Finished | None
 
 
-@dataclass(frozen=True, slots=True)
 class Check(RunLetter):
     to = REASONER
     calls: tuple[tuple[int, ToolCall], ...]
 
 
-@dataclass(frozen=True, slots=True)
 class Perform(RunLetter):
     to = ACTOR
     step: int
@@ -106,12 +100,10 @@ class Perform(RunLetter):
     """Each call's id and its review. One with side effects has been claimed."""
 
 
-@dataclass(frozen=True, slots=True)
 class Tick(Letter):
     to = HEARTBEAT
 
 
-@dataclass(frozen=True, slots=True)
 class Report(Letter):
     """Something happened in a run."""
 
@@ -121,7 +113,6 @@ class Report(Letter):
     context: Context | None = None
 
 
-@dataclass(frozen=True, slots=True)
 class Suspend(Letter):
     to = SUPERVISOR
     ticket: Ticket
@@ -129,7 +120,6 @@ class Suspend(Letter):
     reason: Sleep | Delegate
 
 
-@dataclass(frozen=True, slots=True)
 class Fault(Letter):
     """A run's signal could not be handled, although no actor died of it."""
 
@@ -138,7 +128,6 @@ class Fault(Letter):
     error: str
 
 
-@dataclass(frozen=True, slots=True)
 class Died(Letter):
     to = SUPERVISOR
     name: str
@@ -147,14 +136,12 @@ class Died(Letter):
     in_hand: Letter | None
 
 
-@dataclass(frozen=True, slots=True)
 class Poll(Letter):
     """The journal may hold a run that can start or wake."""
 
     to = SUPERVISOR
 
 
-@dataclass(frozen=True, slots=True)
 class Command(Letter):
     """From an operator. `reply` is resolved once the effect is on disk."""
 
@@ -162,17 +149,14 @@ class Command(Letter):
     reply: Future[Any]
 
 
-@dataclass(frozen=True, slots=True)
 class Open(Command):
     """The first letter: start the four actors, and recover."""
 
 
-@dataclass(frozen=True, slots=True)
 class Interrupt(Command):
     run: str
 
 
-@dataclass(frozen=True, slots=True)
 class Rule(Command):
     run: str
     approval_id: str
@@ -180,16 +164,13 @@ class Rule(Command):
     reason: str
 
 
-@dataclass(frozen=True, slots=True)
 class Restart(Command):
     name: str
 
 
-@dataclass(frozen=True, slots=True)
 class Drain(Command):
     """Start nothing more, and reply when no tool is running."""
 
 
-@dataclass(frozen=True, slots=True)
 class Halt(Command):
     """Leave every unfinished run in the journal, and stop the four actors."""

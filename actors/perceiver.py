@@ -1,8 +1,9 @@
 """The Perceiver: turns a signal into something to decide on."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
 from functools import partial
+
+from msgspec.structs import replace
 
 from vagus.actors import compaction, prompt
 from vagus.actors.base import Effect, Services, Stage, signal_logger

@@ -7,6 +7,8 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache
 
+from msgspec.structs import replace
+
 from vagus.actors.review import no_such_tool
 from vagus.conversation import AssistantMessage, ToolCall, ToolSpec
 from vagus.errors import VagusError
@@ -63,7 +65,7 @@ def read_plan(message: AssistantMessage, tools: Mapping[str, AnyTool]) -> Assist
                 raise BadPlan(
                     f"Step {number} refers to ${referred}, which is no earlier step. For money, write $$."
                 )
-    return message.model_copy(update={"calls": tuple(steps)})
+    return replace(message, calls=tuple(steps))
 
 
 def resolve(call: ToolCall, results: Sequence[Json]) -> ToolCall:
@@ -84,7 +86,7 @@ def resolve(call: ToolCall, results: Sequence[Json]) -> ToolCall:
             raise BadPlan("The results that this step refers to come to over 4 MiB.")
         return value
 
-    return call.model_copy(update={"arguments": _substitute(call.arguments, look_up)})
+    return replace(call, arguments=_substitute(call.arguments, look_up))
 
 
 def _steps(call: ToolCall) -> list[ToolCall]:

@@ -1,8 +1,9 @@
 """The Reasoner: gets a decision, validates it, and passes it through the gates."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
 from functools import partial
+
+from msgspec.structs import replace
 
 from vagus.actors import planning, prompt
 from vagus.actors.base import Effect, Stage

@@ -3,6 +3,8 @@
 import threading
 from functools import lru_cache
 
+import msgspec
+
 from vagus.actors import timing
 from vagus.actors.base import Services
 from vagus.actors.messages import Tick
@@ -14,7 +16,7 @@ from vagus.journal.jobs import SCHEDULE, JobRecord, Origin, read_jobs
 from vagus.journal.store import Statement
 from vagus.logs import get_logger
 from vagus.runs import timestamp
-from vagus.values import Json, well_formed
+from vagus.values import Json, dump_record, well_formed
 
 MOST_BY_AGENT = 50
 _CHANGING = threading.Lock()
@@ -119,7 +121,7 @@ class Schedules:
             "session": SCHEDULE + name,
             "origin": origin,
             "spec": self._settled(spec).model_dump_json(),
-            "maker": maker and maker.model_dump_json(),
+            "maker": maker and dump_record(maker),
             "due": due,
         }
         return Statement("add_schedule", params)
@@ -144,7 +146,7 @@ def spec_of(record: JobRecord) -> ScheduleSettings:
 
 
 def maker_of(record: JobRecord) -> Accepted | None:
-    return None if record.maker is None else Accepted.model_validate_json(record.maker)
+    return None if record.maker is None else msgspec.json.decode(record.maker, type=Accepted)
 
 
 @lru_cache(maxsize=4096)

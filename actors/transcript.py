@@ -4,25 +4,22 @@ A turn holds a decision together with all of its results, so no rendering can le
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from vagus.conversation import AssistantMessage, Message, ToolMessage, UserMessage
 from vagus.events import Accepted, Observed
 from vagus.runs import Result
 from vagus.signals import DELEGATION, USER_INPUT
-from vagus.values import as_text, fence, truncate
+from vagus.values import Record, as_text, fence, truncate
 
 
-@dataclass(frozen=True, slots=True)
-class Calls:
+class Calls(Record):
     """A decision to call tools, and a result for each call."""
 
     message: AssistantMessage
     results: tuple[Observed, ...]
 
 
-@dataclass(frozen=True, slots=True)
-class Notice:
+class Notice(Record):
     """Words from the host to the model."""
 
     text: str

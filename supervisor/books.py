@@ -21,7 +21,6 @@ from vagus.supervisor.views import as_run
 _LINGER_SECONDS = 0.003
 
 
-@dataclass(frozen=True, slots=True)
 class Resume(Letter):
     """What the Supervisor put off until a commit or a timer."""
 
@@ -34,7 +33,6 @@ def resume_later(services: Services, delay: float, action: Callable[[], object])
     return services.clock.later(delay, partial(services.post.send, Resume(action)))
 
 
-@dataclass(frozen=True, slots=True)
 class Refused(Letter):
     """The journal refused a commit: its runs have moved on without this host."""
 

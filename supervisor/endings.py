@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 
+from msgspec.structs import replace
+
 from vagus.actors.transcript import result_text
 from vagus.config.settings import Settings
 from vagus.events import Delegated, Fact, Held, Observed, Reported, Ruled, Slept
@@ -70,7 +72,7 @@ def children_done(state: RunState, children: Sequence[RunState], settings: Setti
     elif all(report.stop_reason not in ("answered", "stasis") for report in reports):
         result = failure(result_text(result))
     fact = observed(state.slots[state.waiting.index], result, settings)
-    return [*reports, fact.model_copy(update={"limit": max(fact.limit, PAGE_CHARS), "seconds": 0.0})]
+    return [*reports, replace(fact, limit=max(fact.limit, PAGE_CHARS), seconds=0.0)]
 
 
 def _summary(report: Reported) -> dict[str, object]:

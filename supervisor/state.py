@@ -6,6 +6,8 @@ The live state and one rebuilt from the journal go through the same `apply`, so 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from msgspec.structs import replace
+
 from vagus.actors import prompt
 from vagus.actors.transcript import Calls, Notice, Turn, task_text
 from vagus.conversation import ToolCall, Usage
@@ -107,7 +109,7 @@ class RunState:
 
     @classmethod
     def rebuild(cls, entries: Sequence[Entry]) -> "RunState":
-        run, _, at, accepted = entries[0]
+        run, at, accepted = entries[0].run, entries[0].at, entries[0].fact
         assert isinstance(accepted, Accepted)
         state = cls(
             run, accepted, at, task_text(accepted), accepted.sensor, accepted.payload, accepted.depth, at
@@ -219,7 +221,7 @@ class RunState:
         slots, self.slots = self.slots, []
         message = decision.message
         if len(slots) < len(message.calls):
-            message = message.model_copy(update={"calls": message.calls[: len(slots)]})
+            message = replace(message, calls=message.calls[: len(slots)])
         self.turns += (Calls(message, tuple(slot.observed for slot in slots if slot.observed)),)
         seen = [slot.observation(self.step) for slot in slots]
         self.trail += seen

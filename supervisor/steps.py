@@ -4,7 +4,6 @@ Recovery has no rules of its own. It rebuilds the state, and asks the same quest
 """
 
 import hashlib
-from dataclasses import dataclass
 
 from vagus.actors import planning
 from vagus.config.settings import Settings
@@ -13,28 +12,25 @@ from vagus.events import Claimed, Fact, Finished, Held, Limited, Observed, Revie
 from vagus.runs import Result, failure, success
 from vagus.supervisor.spin import find_spin
 from vagus.supervisor.state import RunState, Slot
-from vagus.values import canonical
+from vagus.values import Record, canonical
 
 UNDECIDED = "The agent could not decide on a valid next action."
 _FIRST_POLL_DELAY, _LONGEST_POLL_DELAY = 0.1, 30.0
 
 
-@dataclass(frozen=True, slots=True)
-class Think:
+class Think(Record):
     """Send the current signal to the Perceiver."""
 
     otherwise: Finished | None = None
 
 
-@dataclass(frozen=True, slots=True)
-class Gate:
+class Gate(Record):
     """Have these calls reviewed."""
 
     calls: tuple[tuple[int, ToolCall], ...]
 
 
-@dataclass(frozen=True, slots=True)
-class Act:
+class Act(Record):
     """Run these calls side by side. If there is a `claim`, commit it first."""
 
     calls: tuple[tuple[str, Review], ...]

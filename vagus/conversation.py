@@ -5,53 +5,53 @@ Messages are stored in the journal: a field may be added with a default, never r
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Annotated, Literal, Protocol
+from typing import ClassVar, Literal, Protocol
 
-from pydantic import Field
+from msgspec import field
 
 from vagus.errors import VagusError
-from vagus.values import Frozen, Json
+from vagus.values import Json, Record
 
 
-class ToolCall(Frozen):
+class ToolCall(Record):
     id: str
     name: str
-    arguments: dict[str, Json] = Field(default_factory=dict)
+    arguments: dict[str, Json] = field(default_factory=dict)
     malformed: str | None = None
     """The raw arguments, if they were no JSON object. The call never runs, and is replayed as `{}`."""
 
 
-class Echo(Frozen):
+class Echo(Record):
     """Reasoning, thinking blocks or signatures that one provider needs back unchanged."""
 
     provider: str
     data: Json
 
 
-class UserMessage(Frozen):
-    role: Literal["user"] = "user"
+class UserMessage(Record, tag_field="role", tag="user"):
+    role: ClassVar[Literal["user"]] = "user"
     text: str
 
 
-class AssistantMessage(Frozen):
-    role: Literal["assistant"] = "assistant"
+class AssistantMessage(Record, tag_field="role", tag="assistant"):
+    role: ClassVar[Literal["assistant"]] = "assistant"
     text: str = ""
     calls: tuple[ToolCall, ...] = ()
     echo: Echo | None = None
 
 
-class ToolMessage(Frozen):
-    role: Literal["tool"] = "tool"
+class ToolMessage(Record, tag_field="role", tag="tool"):
+    role: ClassVar[Literal["tool"]] = "tool"
     call_id: str
     tool: str
     text: str
     failed: bool = False
 
 
-Message = Annotated[UserMessage | AssistantMessage | ToolMessage, Field(discriminator="role")]
+Message = UserMessage | AssistantMessage | ToolMessage
 
 
-class Usage(Frozen):
+class Usage(Record):
     model_calls: int = 0
     input_tokens: int = 0
     """Cached tokens included."""
@@ -82,8 +82,7 @@ class ToolSpec:
     parameters: dict[str, Json]
 
 
-@dataclass(frozen=True, slots=True)
-class Request:
+class Request(Record):
     """One question to a model. Every call in `messages` is directly followed by its result."""
 
     instructions: str
@@ -94,8 +93,7 @@ class Request:
     """Where this run's own first message is. What comes before it is the session's history."""
 
 
-@dataclass(frozen=True, slots=True)
-class Reply:
+class Reply(Record):
     message: AssistantMessage
     usage: Usage
     model: str = ""

@@ -3,17 +3,29 @@
 This is a stored format: a field may be added with a default, never renamed or removed.
 """
 
-from typing import ClassVar, Literal, NamedTuple
+from typing import TYPE_CHECKING, ClassVar, Literal, NotRequired, TypedDict
 
-from pydantic import Field
+import msgspec
+from msgspec import field
 
 from vagus.conversation import AssistantMessage, Echo, Message, Usage
 from vagus.runs import Event, Result, timestamp
 from vagus.signals import USER_INPUT
-from vagus.values import Frozen, Json
+from vagus.values import Json, Record, dump_record
+
+if TYPE_CHECKING:
+    StoredResult = Result
+else:
+
+    class StoredResult(TypedDict):
+        """`Result` as msgspec can read it: it takes no union of typed dicts."""
+
+        status: Literal["success", "error"]
+        result: NotRequired[Json]
+        error_message: NotRequired[str]
 
 
-class Fact(Frozen):
+class Fact(Record):
     kind: ClassVar[str]
 
 
@@ -25,7 +37,7 @@ class Accepted(Fact):
     source: str
     sensor: str = USER_INPUT
     payload: Json = None
-    meta: dict[str, Json] = Field(default_factory=dict)
+    meta: dict[str, Json] = field(default_factory=dict)
     agent: str | None = None
     strategy: str | None = None
     private: bool = False
@@ -88,7 +100,7 @@ class Answered(Fact):
     text: str
 
 
-class Review(Frozen):
+class Review(Record):
     """What validation and the gates made of one call."""
 
     index: int
@@ -137,7 +149,7 @@ class Observed(Fact):
     index: int
     call_id: str
     tool: str
-    result: Result
+    result: StoredResult
     """Whole, however long."""
     limit: int
     """How many characters of it the model is shown."""
@@ -184,7 +196,7 @@ class Reported(Fact):
     child: str
     agent: str | None
     stop_reason: str
-    result: Result | None
+    result: StoredResult | None
 
 
 class Faulted(Fact):
@@ -212,14 +224,14 @@ class Finished(Fact):
 
     kind = "finished"
     stop_reason: str
-    result: Result | None = None
+    result: StoredResult | None = None
     echo: Echo | None = None
 
 
 FACTS: dict[str, type[Fact]] = {fact.kind: fact for fact in Fact.__subclasses__()}
 
 
-class Entry(NamedTuple):
+class Entry(Record):
     """A fact in its place in the journal."""
 
     run: str
@@ -228,5 +240,5 @@ class Entry(NamedTuple):
     fact: Fact
 
     def public(self) -> Event:
-        data = self.fact.model_dump(mode="json")
+        data = msgspec.json.decode(dump_record(self.fact))
         return Event(run=self.run, seq=self.seq, at=timestamp(self.at), kind=self.fact.kind, data=data)

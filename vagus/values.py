@@ -3,10 +3,13 @@
 import json
 import math
 import re
+from collections.abc import Sequence
 from typing import Any
 
+import msgspec
 from pydantic import BaseModel, ConfigDict
 from pydantic_core import to_jsonable_python
+from typing_extensions import dataclass_transform
 
 MAX_NESTING = 64
 
@@ -15,9 +18,22 @@ Json = Any
 
 
 class Frozen(BaseModel):
-    """An immutable value, safe to hand to another thread."""
+    """An immutable value that users see. It is validated when it is made."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
+
+
+@dataclass_transform(frozen_default=True, field_specifiers=(msgspec.field,))
+class Record(msgspec.Struct, frozen=True, gc=False, forbid_unknown_fields=True):
+    """An immutable value that the host makes on every step. It is validated only when read from JSON.
+
+    The garbage collector cannot see it, so it must hold plain data, and nothing that could lead back to it.
+    """
+
+
+def dump_record(value: Record | Sequence[object]) -> str:
+    """JSON for a record, or for a sequence that holds some. Raises `UnicodeError` for a lone surrogate."""
+    return _encode_record(value).decode()
 
 
 def check_json(value: object, where: str) -> None:
@@ -146,6 +162,7 @@ def canonical(value: Json) -> str:
     return _encode_sorted(value)
 
 
+_encode_record = msgspec.json.Encoder(enc_hook=to_json).encode
 _encode = json.JSONEncoder(ensure_ascii=False).encode
 _encode_sorted = json.JSONEncoder(sort_keys=True, separators=(",", ":")).encode
 

@@ -186,6 +186,15 @@ def test_a_failed_model_is_never_shown_as_success(start):
     assert "no luck" in run.error
 
 
+@pytest.mark.parametrize(("action", "field"), [(Action(5), "name"), (Action("add", [1, 2]), "arguments")])
+def test_a_reply_that_could_not_be_read_back_is_not_stored(start, action, field):
+    host = start([action], tools=[add])
+    run = ask(host)
+    assert run.stop_reason == "model_error"
+    assert field in run.error
+    assert host.get_run(run.id) == run
+
+
 def test_an_interrupt_ends_the_run_and_leaves_every_call_paired(start):
     latch = Latch()
     model = ScriptedModel([[adding(), Action("block"), adding(7)], "next"])

@@ -6,6 +6,7 @@ from concurrent.futures import Future
 from pathlib import Path
 from types import SimpleNamespace
 
+import msgspec
 from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
@@ -56,7 +57,7 @@ class Disk(RunLog):
     def write(self, *statements, then):
         rows = [json.loads(params["rows"]) for name, params in statements if name == APPEND]
         entries = [
-            Entry(run, seq, at, FACTS[kind].model_validate(data)) for run, seq, at, kind, data, _ in rows
+            Entry(run, seq, at, msgspec.convert(data, FACTS[kind])) for run, seq, at, kind, data, _ in rows
         ]
         self.pending.append((entries, then))
 

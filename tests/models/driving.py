@@ -3,6 +3,8 @@
 import asyncio
 from contextlib import contextmanager
 
+import msgspec
+
 from tests.model_server import ModelServer, sse
 from vagus.config.settings import Settings
 from vagus.conversation import (
@@ -17,6 +19,7 @@ from vagus.conversation import (
 )
 from vagus.models.gateway import Gateway
 from vagus.models.health import Pacing
+from vagus.values import dump_record
 
 PROTOCOLS = ["openai", "anthropic"]
 BRISK = Pacing(first_pause=0.002, longest_pause=0.02)
@@ -104,7 +107,7 @@ def exchange(call_id, result="5", name="add"):
 
 def followed_up(request, reply):
     """The next request of the run, with the reply having been through the journal's JSON."""
-    message = AssistantMessage.model_validate_json(reply.message.model_dump_json())
+    message = msgspec.json.decode(dump_record(reply.message), type=AssistantMessage)
     results = [ToolMessage(call_id=call.id, tool=call.name, text="5") for call in message.calls]
     messages = [*request.messages, message, *(results or [UserMessage(text="Go on.")])]
     return Request(request.instructions, messages, request.tools)

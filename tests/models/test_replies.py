@@ -8,6 +8,7 @@ import pytest
 from tests.model_server import Call, Raw, Say, call, error, sse
 from tests.models.driving import ADD, PROTOCOLS, QUESTION, deltas, exchange, followed_up, serving
 from vagus.conversation import Request
+from vagus.values import dump_record
 
 both = pytest.mark.parametrize("protocol", PROTOCOLS)
 
@@ -227,7 +228,7 @@ def test_lone_surrogates_break_neither_a_reply_nor_a_request(protocol):
     with serving([Say("a\ud800b", thinking="\udc00"), "ok"], protocol) as model:
         reply = model.ask()
         assert reply.message.text == "".join(model.streamed) == "a\ufffdb"
-        assert json.loads(reply.message.model_dump_json())["echo"]
+        assert json.loads(dump_record(reply.message))["echo"]
         assert model.ask(Request("\ud800", QUESTION.messages)).message.text == "ok"
 
 

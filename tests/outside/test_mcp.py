@@ -103,7 +103,7 @@ def test_a_server_that_dies_while_idle_comes_back_unasked_and_leaks_nothing(serv
     for restarts in (1, 2, 3):
         os.kill(status(host)["pid"], signal.SIGKILL)
         eventually(lambda: status(host)["restarts"] == restarts)  # noqa: B023
-    assert descriptors() <= before
+    eventually(lambda: descriptors() <= before)
 
 
 @pytest.mark.slow

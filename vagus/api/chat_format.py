@@ -5,6 +5,7 @@ from collections.abc import Collection
 from datetime import datetime
 from typing import Literal
 
+from msgspec.structs import replace
 from pydantic import BaseModel, Field
 
 from vagus.api.errors import Refusal
@@ -71,13 +72,12 @@ class ChatRequest(BaseModel):
             history.insert(0, UserMessage(text="[The conversation begins.]"))
         signal = {"text": turns[-1].text, "agent": self.model if self.model in agents else None}
         accepted = Stimulus.parse(signal).accepted(SOURCE, agents, key)
-        return accepted.model_copy(
-            update={
-                "fresh": True,
-                "history": tuple(history),
-                "instructions": "\n\n".join(system).strip() or None,
-                "digest": key and hashlib.sha256(self._identity().encode()).hexdigest(),
-            }
+        return replace(
+            accepted,
+            fresh=True,
+            history=tuple(history),
+            instructions="\n\n".join(system).strip() or None,
+            digest=key and hashlib.sha256(self._identity().encode()).hexdigest(),
         )
 
     def _identity(self) -> str:

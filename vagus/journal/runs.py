@@ -1,19 +1,23 @@
 """Runs in the journal: facts in, facts out."""
 
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from operator import attrgetter
 from typing import NamedTuple
 
-from pydantic_core import PydanticSerializationError, from_json
+import msgspec
 
 from vagus.errors import JournalError
 from vagus.events import FACTS, Entry, Fact, Observed
 from vagus.journal.store import APPEND, Statement, Store
 from vagus.redaction import Redactor
 from vagus.runs import Status
-from vagus.values import to_json
+from vagus.values import Json, dump_record, to_json
 
 _NEWEST = 2**63 - 1
+_SEQ = attrgetter("seq")
+_FACTS = {kind: msgspec.json.Decoder(fact).decode for kind, fact in FACTS.items()}
+_rows = msgspec.json.Decoder(list[tuple[str, int, int, str, msgspec.Raw]]).decode
 
 
 class Agenda(NamedTuple):
@@ -35,17 +39,14 @@ class RunLog:
         self, run: str, seq: int, at: float, fact: Fact, attempt: str | None = None
     ) -> tuple[Entry, Statement]:
         """The entry as it will be read back, with secrets masked, and the statement that stores it."""
-        try:
-            data = fact.model_dump_json()
-        except PydanticSerializationError:  # a lone surrogate, say
-            fact = fact.model_validate(to_json(fact.model_dump()))
-            data = fact.model_dump_json()
-        if self._redactor.finds(data):
-            fact = fact.model_validate(self._redactor.value(fact.model_dump()))
-            data = fact.model_dump_json()
         at = round(at * 1e6) / 1e6
-        fence = "null" if attempt is None else f'"{attempt}"'
-        row = f'["{run}",{seq},{at:.6f},"{fact.kind}",{data},{fence}]'
+        try:
+            row = dump_record((run, seq, at, fact.kind, fact, attempt))
+        except UnicodeError:
+            return self.prepare(run, seq, at, _rewritten(fact, to_json), attempt)
+        if self._redactor.secrets and self._redactor.finds(row):
+            fact = _rewritten(fact, self._redactor.value)
+            row = dump_record((run, seq, at, fact.kind, fact, attempt))
         return Entry(run, seq, at, fact), Statement(APPEND, {"rows": row})
 
     def entries(self, runs: Sequence[str], after: int = -1) -> dict[str, list[Entry]]:
@@ -53,15 +54,15 @@ class RunLog:
         found: dict[str, list[Entry]] = {run: [] for run in runs}
         chunks = self.store.read("events_of_runs", runs=json.dumps(runs), after=after)
         try:
-            for run, seq, micros, kind, data in (row for (rows,) in chunks for row in from_json(rows)):
-                found[run].append(Entry(run, seq, micros / 1e6, FACTS[kind].model_validate(data)))
+            for run, seq, micros, kind, data in (row for (rows,) in chunks for row in _rows(rows)):
+                found[run].append(Entry(run, seq, micros / 1e6, _FACTS[kind](data)))
         except (KeyError, ValueError) as error:
             raise JournalError(f"The journal is damaged: an event cannot be read ({error}).") from error
-        return {run: sorted(entries) for run, entries in found.items() if entries}
+        return {run: sorted(entries, key=_SEQ) for run, entries in found.items() if entries}
 
     def agenda(self, now: float, room: int, skip: Iterable[str]) -> Agenda:
         [(ready, due, next_wake)] = self.store.read("agenda", now=now, room=room, skip=json.dumps([*skip]))
-        return Agenda(from_json(ready), from_json(due), next_wake)
+        return Agenda(msgspec.json.decode(ready), msgspec.json.decode(due), next_wake)
 
     def running(self) -> list[str]:
         return [run for (run,) in self.store.read("running_runs")]
@@ -103,4 +104,8 @@ class RunLog:
         """The session's latest results for `call_id`, or else its long ones. Newest first."""
         self.store.write(refusable=True).result()  # results are written without waiting
         rows = self.store.read("find_observation", session=session, call_id=call_id)
-        return [Observed.model_validate_json(data) for (data,) in rows]
+        return [msgspec.json.decode(data, type=Observed) for (data,) in rows]
+
+
+def _rewritten(fact: Fact, change: Callable[[Json], Json]) -> Fact:
+    return msgspec.convert(change(msgspec.to_builtins(fact, enc_hook=to_json)), type(fact))

@@ -6,6 +6,8 @@ import secrets
 from collections.abc import Collection, Sequence
 from functools import lru_cache
 
+from msgspec.structs import replace
+
 from vagus.conversation import Message, ToolCall
 from vagus.models.codec import load
 from vagus.values import Json, as_text, check_json, to_json, well_formed
@@ -76,7 +78,7 @@ def with_unique_ids(calls: tuple[ToolCall, ...], history: Sequence[Message]) -> 
     unique, minted = [], False
     for call in calls:
         if not call.id.strip() or call.id in taken:
-            call, minted = call.model_copy(update={"id": f"call_{secrets.token_hex(8)}"}), True
+            call, minted = replace(call, id=f"call_{secrets.token_hex(8)}"), True
         taken.add(call.id)
         unique.append(call)
     return tuple(unique) if minted else calls

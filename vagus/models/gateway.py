@@ -7,6 +7,8 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from msgspec.structs import replace
+
 from vagus.config.settings import Settings
 from vagus.conversation import Meter, Model, ModelError, OnText, Reply, Request
 from vagus.errors import ConfigError
@@ -208,7 +210,7 @@ class Gateway:
     def _finished(self, reply: Reply, route: Route, request: Request) -> Reply:
         message = reply.message
         if message.calls and (calls := with_unique_ids(message.calls, request.messages)) is not message.calls:
-            message = message.model_copy(update={"calls": calls})
+            message = replace(message, calls=calls)
         problem = self._printable(reply.problem) if reply.problem else None
         return Reply(message, reply.usage, route.name, problem)
 

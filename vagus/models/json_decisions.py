@@ -1,8 +1,9 @@
 """Decisions as JSON text, for a model without native tool calls. Pure."""
 
 import re
-from dataclasses import replace
 from functools import lru_cache
+
+from msgspec.structs import replace
 
 from vagus.conversation import AssistantMessage, Message, Reply, Request, ToolSpec, UserMessage
 from vagus.models.calls import calls_in_text, calls_in_value

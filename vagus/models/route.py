@@ -9,6 +9,8 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
+from msgspec.structs import replace
+
 from vagus.conversation import AssistantMessage, Meter, OnText, Reply, Request
 from vagus.logs import get_logger
 from vagus.models.draft import Backend, Draft
@@ -93,7 +95,7 @@ class Route:
             if isinstance(error, Failure):
                 error.usage = error.usage or (draft.usage() if draft.billable else None)
                 if error.usage:
-                    meter.charge(self.name, error.usage.model_copy(update={"model_calls": 1}))
+                    meter.charge(self.name, replace(error.usage, model_calls=1))
             elif draft.billable:
                 meter.charge(self.name, draft.usage())
             raise

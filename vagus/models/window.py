@@ -6,8 +6,9 @@ for many steps, and a provider's prompt cache keeps matching.
 """
 
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import lru_cache
+
+from msgspec.structs import replace
 
 from vagus.conversation import AssistantMessage, Message, Request, ToolMessage, ToolSpec, UserMessage
 from vagus.values import as_text, truncate
@@ -71,7 +72,7 @@ def _elide_results(messages: Sequence[Message], wanted: int) -> tuple[Sequence[M
     kept = list(messages)
     for index, message in enumerate(messages):
         if wanted > 0 and isinstance(message, ToolMessage) and len(message.text) > _SHORTEST_RESULT:
-            kept[index] = message.model_copy(update={"text": ELIDED})
+            kept[index] = replace(message, text=ELIDED)
             wanted -= _size(message) - _size(kept[index])
     return kept, wanted
 
@@ -84,7 +85,7 @@ def _shorten_results(messages: Sequence[Message], wanted: int) -> Sequence[Messa
     while limit > _SHORTEST_RESULT and estimate_tokens(kept) > target:
         limit = max(_SHORTEST_RESULT, limit // 2)
         kept = [
-            message.model_copy(update={"text": min(message.text, truncate(message.text, limit), key=len)})
+            replace(message, text=min(message.text, truncate(message.text, limit), key=len))
             if isinstance(message, ToolMessage)
             else message
             for message in messages

@@ -15,7 +15,7 @@ from vagus.models.failures import Failure, Overflow, Permanent, Transient
 from vagus.models.local.decision import answer_name, answer_so_far, decision_schema, read_decision
 from vagus.models.local.prompt import turns
 from vagus.models.local.source import DEFAULT_REPOSITORY, Repository, parse_source
-from vagus.models.local.wire import REPORT, Failed, Finished, Job, Order, Progress, TooLong
+from vagus.models.local.wire import Failed, Finished, Job, Order, Progress, TooLong, as_line, read_report
 
 _EXTRA = ("gguf", "huggingface_hub", "numpy", "xllamacpp")
 _WINDOW = 4096
@@ -106,7 +106,7 @@ class LocalModel:
                     line = await worker.stdout.readline()
                 if not line.endswith(b"\n"):
                     raise self._death(await worker.wait())
-                match REPORT.validate_json(line):
+                match read_report(line):
                     case (earlier, _) if earlier != number:
                         pass
                     case (_, Progress(text=piece)):
@@ -130,7 +130,7 @@ class LocalModel:
         assert worker.stdin is not None
         self._orders += 1
         if not worker.stdin.is_closing():
-            worker.stdin.write(Order(number=self._orders, job=job).model_dump_json().encode() + b"\n")
+            worker.stdin.write(as_line(Order(number=self._orders, job=job)))
         return self._orders
 
     async def _running_worker(self) -> Process:

@@ -1,52 +1,51 @@
 """What a `LocalModel` and its worker process say to each other, one JSON object a line."""
 
-from typing import Annotated, Literal
-
-from pydantic import Field, TypeAdapter
+import msgspec
 
 from vagus.conversation import Usage
 from vagus.models.local.decision import Schema
 from vagus.models.local.prompt import Turn
-from vagus.values import Frozen
+from vagus.values import Record
 
 
-class Job(Frozen):
+class Job(Record):
     turns: list[Turn]
     shape: Schema | None
     """The JSON schema that the reply must follow; None for plain text."""
     max_tokens: int
 
 
-class Order(Frozen):
+class Order(Record):
     """Each order ends the one before it. One without a job does nothing else."""
 
     number: int
     job: Job | None = None
 
 
-class Progress(Frozen):
-    kind: Literal["progress"] = "progress"
+class Progress(Record, tag="progress"):
     text: str = ""
 
 
-class Finished(Frozen):
-    kind: Literal["finished"] = "finished"
+class Finished(Record, tag="finished"):
     usage: Usage
     cut_off: bool
 
 
-class TooLong(Frozen):
-    kind: Literal["too-long"] = "too-long"
+class TooLong(Record, tag="too-long"):
     tokens: int
     window: int
 
 
-class Failed(Frozen):
-    kind: Literal["failed"] = "failed"
+class Failed(Record, tag="failed"):
     message: str
     transient: bool = False
 
 
-Event = Annotated[Progress | Finished | TooLong | Failed, Field(discriminator="kind")]
-REPORT: TypeAdapter[tuple[int, Event]] = TypeAdapter(tuple[int, Event])
+Event = Progress | Finished | TooLong | Failed
+read_order = msgspec.json.Decoder(Order).decode
+read_report = msgspec.json.Decoder(tuple[int, Event]).decode
 """An event, after the number of the order that it answers."""
+
+
+def as_line(message: Order | tuple[int, Event]) -> bytes:
+    return msgspec.json.encode(message) + b"\n"

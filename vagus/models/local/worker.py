@@ -17,7 +17,7 @@ from vagus.models.failures import Transient
 from vagus.models.local.engine import Engine
 from vagus.models.local.source import Repository, parse_source
 from vagus.models.local.weights import cached_model
-from vagus.models.local.wire import REPORT, Event, Failed, Job, Order, Progress
+from vagus.models.local.wire import Event, Failed, Job, Order, Progress, as_line, read_order
 
 _ALIVE_EVERY = 1.0
 
@@ -34,7 +34,7 @@ class Worker:
         """Runs on a thread of its own."""
         try:
             for line in sys.stdin.buffer:
-                self._newest = Order.model_validate_json(line)
+                self._newest = read_order(line)
                 self._orders.put(self._newest)
         finally:
             os._exit(0)
@@ -70,7 +70,7 @@ class Worker:
             self._report(self._newest.number, Progress())
 
     def _report(self, number: int, event: Event) -> None:
-        self._reports.write(REPORT.dump_json((number, event)) + b"\n")
+        self._reports.write(as_line((number, event)))
         self._reports.flush()
 
 
