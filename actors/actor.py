@@ -1,12 +1,12 @@
 """The Actor: carries out approved calls, and returns each result as feedback."""
 
 import threading
-from collections.abc import Iterator
-from functools import partial
+from collections.abc import Sequence
 
 from vagus.actions import Delegate, Sleep
 from vagus.actors.base import Effect, Services, Stage
 from vagus.actors.messages import ACTOR, Letter, Perform, Report, Suspend, Ticket
+from vagus.actors.post import Post
 from vagus.errors import OutcomeUnknown, ToolError, describe
 from vagus.events import Observed, Review
 from vagus.runs import Result, failure, success
@@ -17,60 +17,78 @@ from vagus.values import TooLarge, to_json, truncate
 from vagus.workers import Job, TimedOut
 
 _LARGEST_RESULT = 32 * 2**20
+_SUSPENSIONS = (Sleep, Delegate)
 
 
 class Actor(Stage):
     name = ACTOR
 
-    def handle(self, letter: Letter) -> Iterator[Effect]:
+    def handle(self, letter: Letter) -> Sequence[Effect]:
         assert isinstance(letter, Perform)
-        tools = self.services.registry.kit.tools
-        for call_id, review in letter.calls:
-            tool = tools.get(review.tool)
-            if tool is not None and (tool.read_only or review.effect != "none"):
-                yield self.start_job(self._job(letter, call_id, review, tool), letter.ticket)
-            else:
-                gone = failure(f"{review.tool} was not run: it was changed or removed just now.")
-                limit = self.services.settings.max_observation_chars
-                fact = Observed(
-                    index=review.index, call_id=call_id, tool=review.tool, result=gone, limit=limit
-                )
-                yield Report(letter.ticket, fact)
+        return [self._perform(letter, call_id, review) for call_id, review in letter.calls]
 
-    def _job(self, letter: Perform, call_id: str, review: Review, tool: AnyTool) -> Job:
-        services, run = self.services, letter.ticket.run
-        limit = shown_chars(services, letter.ticket, tool)
+    def _perform(self, letter: Perform, call_id: str, review: Review) -> Effect:
+        services, ticket = self.services, letter.ticket
+        tool = services.registry.kit.tools.get(review.tool)
+        if tool is None or not (tool.read_only or review.effect != "none"):
+            gone = failure(f"{review.tool} was not run: it was changed or removed just now.")
+            limit = services.settings.max_observation_chars
+            return Report(ticket, Observed(review.index, call_id, review.tool, gone, limit))
+        limit = shown_chars(services, ticket, tool)
         context = given_up = None
         if tool.parameters.wants_context:
             given_up = threading.Event()
-            key = f"{run}-{letter.step}-{review.index}"
-            context = ToolContext(
-                private_copy(letter.signal), services.notebook.for_call(run, given_up), key, given_up, limit
-            )
-
-        def done(job: Job) -> None:
-            if isinstance(job.value, Sleep | Delegate):
-                services.post.send(Suspend(letter.ticket, review.index, job.value))
-                return
-            result, unknown = _outcome(job, review)
-            fact = Observed(
-                index=review.index,
-                call_id=call_id,
-                tool=review.tool,
-                result=result,
-                limit=limit,
-                seconds=round(job.seconds, 6),
-                unknown=unknown,
-            )
-            services.post.send(Report(letter.ticket, fact))
-
-        return Job(
-            partial(tool.invoke, review.params, context),
-            done,
+            memory = services.notebook.for_call(ticket.run, given_up)
+            key = f"{ticket.run}-{letter.step}-{review.index}"
+            context = ToolContext(private_copy(letter.signal), memory, key, given_up, limit)
+        return _Call(
+            workers=services.workers,
+            scope=ticket.scope,
             on_loop=tool.on_loop,
             timeout=tool.timeout or services.settings.tool_timeout,
             given_up=given_up,
-            finish=_storable,
+            post=services.post,
+            ticket=ticket,
+            id=call_id,
+            review=review,
+            tool=tool,
+            context=context,
+            limit=limit,
+        ).start
+
+
+class _Call(Job, kw_only=True):
+    post: Post
+    ticket: Ticket
+    id: str
+    review: Review
+    tool: AnyTool
+    context: ToolContext | None
+    limit: int
+
+    def work(self) -> object:
+        return self.tool.invoke(self.review.params, self.context)
+
+    def finish(self, value: object) -> object:
+        try:
+            return value if isinstance(value, _SUSPENSIONS) else to_json(value, _LARGEST_RESULT)
+        except TooLarge:
+            raise ToolError(
+                "The tool ran, but its result is over 32 MiB, which is too large to keep."
+            ) from None
+
+    def done(self, value: object, error: BaseException | None) -> None:
+        review = self.review
+        if isinstance(value, _SUSPENSIONS):
+            self.post.send(Suspend(self.ticket, review.index, value))
+            return
+        result, unknown = (success(value), False) if error is None else _failed(error, review)
+        seconds = round(self.seconds() * 1e6) / 1e6
+        self.post.send(
+            Report(
+                self.ticket,
+                Observed(review.index, self.id, review.tool, result, self.limit, seconds, unknown),
+            )
         )
 
 
@@ -82,20 +100,11 @@ def shown_chars(services: Services, ticket: Ticket, tool: AnyTool) -> int:
     return min(tool.max_chars, max(usual, services.gateway.window(ticket.model)))
 
 
-def _storable(value: object) -> object:
-    try:
-        return value if isinstance(value, Sleep | Delegate) else to_json(value, _LARGEST_RESULT)
-    except TooLarge:
-        raise ToolError("The tool ran, but its result is over 32 MiB, which is too large to keep.") from None
-
-
-def _outcome(job: Job, review: Review) -> tuple[Result, bool]:
+def _failed(error: BaseException, review: Review) -> tuple[Result, bool]:
     """The result, and whether nobody can tell if its side effect happened."""
-    if job.error is None:
-        return success(job.value), False
-    message = f"{review.tool} {job.error}." if isinstance(job.error, TimedOut) else describe(job.error)
+    message = f"{review.tool} {error}." if isinstance(error, TimedOut) else describe(error)
     message = truncate(message, _LARGEST_RESULT)
-    if review.effect == "none" or not isinstance(job.error, TimedOut | OutcomeUnknown):
+    if review.effect == "none" or not isinstance(error, TimedOut | OutcomeUnknown):
         return failure(message), False
     if review.effect == "idempotent":
         return failure(f"{message} Its outcome is unknown, but it is safe to repeat."), False

@@ -1,15 +1,16 @@
 """What the actors have in common."""
 
 import queue
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
+from logging import DEBUG
 from types import TracebackType
 from typing import Any, ClassVar
 
 import pykka
 
-from vagus.actors.messages import Died, Letter, RunLetter, Ticket
+from vagus.actors.messages import Died, Letter, RunLetter
 from vagus.actors.post import Post
 from vagus.clock import Clock
 from vagus.config.settings import Settings
@@ -24,7 +25,7 @@ from vagus.models.gateway import Gateway
 from vagus.redaction import Redactor
 from vagus.signals import Signal
 from vagus.skills.registry import Registry
-from vagus.workers import Job, Workers
+from vagus.workers import Workers
 
 Effect = Letter | Callable[[], object]
 
@@ -112,38 +113,28 @@ class Stage(DaemonActor):
         self._line = services.post.lines[self.name]
         self._in_hand: Letter | None = None
 
-    def handle(self, letter: Letter) -> Iterable[Effect]:
+    def handle(self, letter: Letter) -> Sequence[Effect]:
         raise NotImplementedError
 
-    def start_job(self, job: Job, ticket: Ticket) -> Effect:
-        return partial(self.services.workers.start, job, ticket.scope)
-
     def receive(self, letter: Any) -> None:
-        if not self._line.take(self.actor_ref, letter):
+        me = self.actor_ref
+        if not self._line.take(me, letter):
             return
         self._in_hand = letter
-        effects = [] if self._is_stale(letter) else self._effects_of(letter)
-        if self._line.settle(self.actor_ref):
+        if wanted(DEBUG) and isinstance(letter, RunLetter):
+            signal_logger(self.name, letter.signal).debug(type(letter).__name__.lower())
+        try:
+            effects = () if letter.is_stale() else [*self.handle(letter)]
+        except Unavailable:
+            if not self.services.runs.store.trouble:
+                raise
+            # A journal that cannot be reached is no run's fault: the letter comes round again.
+            effects = [partial(self.services.clock.later, 1, partial(self.services.post.send, letter))]
+        if self._line.settle(me):
             for effect in effects:
-                self.services.post.send(effect) if isinstance(effect, Letter) else effect()
+                effect() if callable(effect) else self.services.post.send(effect)
         self._in_hand = None
 
     def died(self, error: str) -> None:
         if self._line.holder is self.actor_ref:
             self.services.post.send(Died(self.name, self.actor_ref, error, self._in_hand))
-
-    def _effects_of(self, letter: Letter) -> list[Effect]:
-        """A journal that cannot be reached is no run's fault: the letter comes round again."""
-        try:
-            return list(self.handle(letter))
-        except Unavailable:
-            if not self.services.runs.store.trouble:
-                raise
-            return [partial(self.services.clock.later, 1, partial(self.services.post.send, letter))]
-
-    def _is_stale(self, letter: Letter) -> bool:
-        if not isinstance(letter, RunLetter):
-            return False
-        if wanted("debug"):
-            signal_logger(self.name, letter.signal).debug(type(letter).__name__.lower())
-        return letter.ticket.scope.cancelled

@@ -2,7 +2,7 @@
 
 import math
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -43,9 +43,9 @@ class Heartbeat(Stage):
         self._pulse = pulse
         services.post.send(Tick())
 
-    def handle(self, letter: Letter) -> Iterator[Effect]:
-        if len(self.services.post.lines[HEARTBEAT]) <= 1:  # of several ticks, the last does the work
-            yield self._round
+    def handle(self, letter: Letter) -> Sequence[Effect]:
+        """Of several ticks, the last does the work."""
+        return [self._round] if len(self.services.post.lines[HEARTBEAT]) <= 1 else []
 
     def _round(self) -> None:
         pulse, services = self._pulse, self.services

@@ -23,6 +23,7 @@ from vagus.journal.jobs import JOB, JobRecord, read_jobs
 from vagus.journal.outbox import Outbox, way_back
 from vagus.signals import Signal
 from vagus.skills.reflex import Reflex
+from vagus.values import Json
 from vagus.workers import Job, Scope
 
 SENSOR = "schedule"
@@ -124,8 +125,8 @@ class Jobs:
         def on_fact(fact: Fact | None) -> None:
             firings.skip(firing) if fact is None else firings.queue(firing, accepted, [fact])
 
-        timeout, on_error = self._settings.tool_timeout, partial(firings.skip, firing)
-        self._start(firing, reflex_job(reflex, _signal(accepted), timeout, on_fact, on_error))
+        signal, on_error = _signal(accepted), partial(firings.skip, firing)
+        self._start(firing, reflex_job(self._services, self._scope, reflex, signal, on_fact, on_error))
 
     def _fire_schedule(self, record: JobRecord, due: float, now: float) -> None:
         spec = spec_of(record)
@@ -146,24 +147,26 @@ class Jobs:
             Firing(record, now, timing.next_due(spec, self._settings.timezone, due, now)),
         )
 
-        def checked(job: Job) -> None:
-            if job.error is not None:
-                firings.skip(firing, f"Its check {spec.check} failed: {describe(job.error)}")
-            elif not precheck.is_news(job.value, record.seen):
-                firings.skip(firing, seen=precheck.digest(job.value))
+        def checked(value: Json, error: BaseException | None) -> None:
+            if error is not None:
+                firings.skip(firing, f"Its check {spec.check} failed: {describe(error)}")
+            elif not precheck.is_news(value, record.seen):
+                firings.skip(firing, seen=precheck.digest(value))
             else:
-                told = replace(accepted, payload=precheck.with_result(spec, job.value))
-                firings.queue(firing, told, seen=precheck.digest(job.value))
+                told = replace(accepted, payload=precheck.with_result(spec, value))
+                firings.queue(firing, told, seen=precheck.digest(value))
 
         if spec.check is None:
             firings.begin(firing)
             firings.queue(firing, accepted)
         else:
-            self._start(firing, precheck.check_job(self._services, spec, _signal(accepted), checked))
+            self._start(
+                firing, precheck.check_job(self._services, self._scope, spec, _signal(accepted), checked)
+            )
 
     def _start(self, firing: Firing, job: Job) -> None:
         self.firings.begin(firing)
-        self._services.workers.start(job, self._scope)
+        job.start()
 
 
 def _signal(accepted: Accepted) -> Signal:

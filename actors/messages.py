@@ -28,6 +28,9 @@ SUPERVISOR, PERCEIVER, REASONER, ACTOR, HEARTBEAT = (
 class Letter(Struct, frozen=True, eq=False):
     to: ClassVar[str]
 
+    def is_stale(self) -> bool:
+        return False
+
 
 class Ticket(Struct, frozen=True, eq=False):
     """What stays the same while a run is active."""
@@ -56,6 +59,9 @@ class RunLetter(Letter):
 
     ticket: Ticket
     signal: Signal
+
+    def is_stale(self) -> bool:
+        return self.ticket.scope.cancelled
 
 
 class Perceive(RunLetter):

@@ -1,6 +1,6 @@
 """The Perceiver: turns a signal into something to decide on."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from functools import partial
 
 from msgspec.structs import replace
@@ -9,11 +9,11 @@ from vagus.actors import compaction, prompt
 from vagus.actors.base import Effect, Services, Stage, signal_logger
 from vagus.actors.messages import PERCEIVER, Context, Letter, Perceive, React, Reason, Report
 from vagus.actors.transcript import render
-from vagus.conversation import Message, UserMessage
+from vagus.conversation import Message, Reply, UserMessage
 from vagus.errors import describe
 from vagus.journal.history import Exchange
 from vagus.skills.reflex import Reflex
-from vagus.workers import Job
+from vagus.workers import Chore
 
 _NOTES = 3
 
@@ -25,27 +25,22 @@ class Perceiver(Stage):
         super().__init__(services)
         self._last_fired = last_fired
 
-    def handle(self, letter: Letter) -> Iterator[Effect]:
+    def handle(self, letter: Letter) -> Sequence[Effect]:
         assert isinstance(letter, Perceive)
-        ticket, signal = letter.ticket, letter.signal
-        if letter.reflexes and (reflexes := self._reflexes_for(signal.sensor)):
+        listening = letter.reflexes and self.services.registry.kit.reflexes.get(letter.signal.sensor)
+        if listening and (reflexes := tuple(filter(self._is_due, listening))):
             now = self.services.clock.now()
-            yield partial(self._last_fired.update, {reflex: now for reflex in reflexes if reflex.every})
-            yield React(ticket, signal, reflexes, letter.otherwise)
-        elif letter.otherwise is not None:
-            yield Report(ticket, letter.otherwise)
-        elif letter.context is not None:
-            yield _reason(letter, letter.context)
-        else:
-            yield self._open(letter)
+            return [
+                partial(self._last_fired.update, {reflex: now for reflex in reflexes if reflex.every}),
+                React(letter.ticket, letter.signal, reflexes, letter.otherwise),
+            ]
+        if letter.otherwise is not None:
+            return [Report(letter.ticket, letter.otherwise)]
+        return [self._open(letter) if letter.context is None else _reason(letter, letter.context)]
 
-    def _reflexes_for(self, sensor: str) -> tuple[Reflex, ...]:
-        return tuple(
-            reflex
-            for reflex in self.services.registry.kit.reflexes.get(sensor, ())
-            if reflex not in self._last_fired
-            or self.services.clock.now() - self._last_fired[reflex] >= (reflex.every or 0)
-        )
+    def _is_due(self, reflex: Reflex) -> bool:
+        last = self._last_fired.get(reflex)
+        return last is None or self.services.clock.now() - last >= (reflex.every or 0)
 
     def _open(self, letter: Perceive) -> Effect:
         """Assemble a run's context: instructions, the session's history, relevant notes and the task."""
@@ -61,7 +56,7 @@ class Perceiver(Stage):
             earlier = (*history, *accepted.history)
             return Context(services.redactor.text(instructions), (*earlier, task), len(earlier), turns=0)
 
-        exchanges = [] if accepted.fresh else services.history.load(accepted.session)
+        exchanges = [] if accepted.fresh or accepted.first else services.history.load(accepted.session)
         if not exchanges:
             return _reason(letter, context(()))
         budget = min(services.settings.history_tokens, services.gateway.window(ticket.model) // 2)
@@ -70,18 +65,20 @@ class Perceiver(Stage):
         if not old:
             return _reason(letter, context(kept))
 
-        def summarised(job: Job) -> None:
-            if job.error is not None:
-                signal_logger(PERCEIVER, letter.signal).warning("no summary", error=describe(job.error))
-            usable = job.error is None and job.value.problem is None
-            text = services.redactor.text(job.value.message.text.strip()) if usable else None
+        def summarised(reply: Reply, error: BaseException | None) -> None:
+            if error is not None:
+                signal_logger(PERCEIVER, letter.signal).warning("no summary", error=describe(error))
+            usable = error is None and reply.problem is None
+            text = services.redactor.text(reply.message.text.strip()) if usable else None
             summary = compaction.summary(old, text, budget)
             services.history.summarise(accepted.session, old[-1].id, summary)
             services.post.send(replace(letter, context=context([*summary, *kept]), reflexes=False))
 
         request = compaction.summary_request(old, budget)
         ask = partial(services.gateway.complete, request, ticket.meter, lambda _: None, ticket.model)
-        return self.start_job(Job(ask, summarised, on_loop=True), ticket)
+        return Chore(
+            workers=services.workers, scope=ticket.scope, on_loop=True, function=ask, then=summarised
+        ).start
 
 
 def _messages(exchanges: Sequence[Exchange]) -> list[Message]:

@@ -2,7 +2,6 @@
 
 import hashlib
 import threading
-from collections.abc import Callable
 
 from vagus.actors.base import Services
 from vagus.actors.review import review
@@ -14,10 +13,15 @@ from vagus.signals import Signal
 from vagus.tools.context import ToolContext
 from vagus.tools.definition import PAGE_CHARS
 from vagus.values import Json, as_text, canonical, fence, to_json, truncate
-from vagus.workers import Job
+from vagus.workers import Chore, Done, Job, Scope
 
 
-def check_job(services: Services, spec: ScheduleSettings, signal: Signal, done: Callable[[Job], None]) -> Job:
+class _Check(Chore):
+    def finish(self, value: object) -> Json:
+        return to_json(value)
+
+
+def check_job(services: Services, scope: Scope, spec: ScheduleSettings, signal: Signal, done: Done) -> Job:
     """The call passes the gates like any other, on a worker's thread."""
     kit, given_up = services.registry.kit, threading.Event()
     call = ToolCall(id="check", name=spec.check or "", arguments=spec.check_params)
@@ -30,7 +34,15 @@ def check_job(services: Services, spec: ScheduleSettings, signal: Signal, done: 
         return kit.tools[verdict.tool].invoke(verdict.params, context)
 
     timeout = (call.name in kit.tools and kit.tools[call.name].timeout) or services.settings.tool_timeout
-    return Job(work, done, on_loop=False, timeout=timeout, given_up=given_up, finish=to_json)
+    return _Check(
+        workers=services.workers,
+        scope=scope,
+        on_loop=False,
+        timeout=timeout,
+        given_up=given_up,
+        function=work,
+        then=done,
+    )
 
 
 def digest(result: Json) -> str:

@@ -1,62 +1,49 @@
 """The Reasoner: gets a decision, validates it, and passes it through the gates."""
 
-from collections.abc import Iterable, Iterator
-from functools import partial
+from collections.abc import Iterable, Sequence
 
 from msgspec.structs import replace
 
 from vagus.actors import planning, prompt
 from vagus.actors.base import Effect, Stage
 from vagus.actors.messages import REASONER, Check, Fault, Letter, React, Reason, Replied, Report, RunLetter
+from vagus.actors.model_call import ModelCall
 from vagus.actors.reflexes import reflex_job
 from vagus.actors.review import review
-from vagus.conversation import BudgetSpent, Reply, Request, ToolCall, UserMessage
-from vagus.errors import describe
-from vagus.events import Decided, Fact, Finished, Limited, Review, Reviewed, Unusable
-from vagus.runs import failure, success
+from vagus.conversation import Request, ToolCall, UserMessage
+from vagus.events import Decided, Fact, Finished, Review, Reviewed, Unusable
+from vagus.runs import success
 from vagus.workers import Job
 
 
 class Reasoner(Stage):
     name = REASONER
 
-    def handle(self, letter: Letter) -> Iterator[Effect]:
+    def handle(self, letter: Letter) -> Sequence[Effect]:
         match letter:
             case Reason():
-                yield self.start_job(self._ask_model(letter), letter.ticket)
+                return [self._ask_model(letter).start]
             case Replied():
-                yield Report(letter.ticket, self._interpret(letter), letter.context)
+                return [Report(letter.ticket, self._interpret(letter), letter.context)]
             case React():
-                yield self.start_job(self._ask_reflex(letter), letter.ticket)
-            case Check():
-                yield Report(letter.ticket, Reviewed(reviews=self._review(letter, letter.calls)))
+                return [self._ask_reflex(letter).start]
+        assert isinstance(letter, Check)
+        return [Report(letter.ticket, Reviewed(reviews=self._review(letter, letter.calls)))]
 
     def _ask_model(self, letter: Reason) -> Job:
-        services, ticket, context, closing = self.services, letter.ticket, letter.context, letter.closing
+        services, ticket, context = self.services, letter.ticket, letter.context
         messages, tools = context.messages, services.registry.kit.toolset(ticket.tools).specs
-        if closing is not None:
-            messages, tools = (*messages, UserMessage(text=prompt.closing(closing))), ()
+        if letter.closing is not None:
+            messages, tools = (*messages, UserMessage(text=prompt.closing(letter.closing))), ()
         elif ticket.strategy == "plan" and tools:
             tools = (planning.plan_tool(tools),)
-
-        def on_text(text: str) -> None:
-            services.feed.text(ticket.run, services.clock.now(), services.redactor.text(text))
-
-        def done(job: Job) -> None:
-            if closing is not None:
-                services.post.send(Report(ticket, _close(closing, job.value)))
-            elif job.error is not None:
-                reason = "budget" if isinstance(job.error, BudgetSpent) else "model_error"
-                failed = Finished(stop_reason=reason, result=failure(describe(job.error)))
-                services.post.send(Report(ticket, failed))
-            else:
-                services.post.send(Replied(ticket, letter.signal, context, job.value))
-
-        request = Request(context.instructions, messages, tools, context.task_index)
-        return Job(
-            partial(services.gateway.complete, request, ticket.meter, on_text, ticket.model),
-            done,
+        return ModelCall(
+            workers=services.workers,
+            scope=ticket.scope,
             on_loop=True,
+            services=services,
+            letter=letter,
+            request=Request(context.instructions, messages, tools, context.task_index),
         )
 
     def _ask_reflex(self, letter: React) -> Job:
@@ -70,8 +57,14 @@ class Reasoner(Stage):
             else:
                 send(Report(ticket, fact or letter.otherwise or Finished(stop_reason="stasis")))
 
-        timeout = self.services.settings.tool_timeout
-        return reflex_job(first, letter.signal, timeout, on_fact, lambda error: send(Fault(ticket, error)))
+        return reflex_job(
+            self.services,
+            ticket.scope,
+            first,
+            letter.signal,
+            on_fact,
+            lambda error: send(Fault(ticket, error)),
+        )
 
     def _interpret(self, letter: Replied) -> Fact:
         message = letter.reply.message
@@ -94,9 +87,4 @@ class Reasoner(Stage):
     def _review(self, letter: RunLetter, calls: Iterable[tuple[int, ToolCall]]) -> tuple[Review, ...]:
         kit = self.services.registry.kit
         tools = kit.toolset(letter.ticket.tools).tools
-        return tuple(review(index, call, letter.signal, tools, kit.gates) for index, call in calls)
-
-
-def _close(closing: Limited, reply: Reply | None) -> Finished:
-    text = reply.message.text.strip() if reply is not None and reply.problem is None else ""
-    return Finished(stop_reason=closing.stop_reason, result=success(text) if text else failure(closing.error))
+        return tuple([review(index, call, letter.signal, tools, kit.gates) for index, call in calls])

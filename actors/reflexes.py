@@ -4,6 +4,7 @@ from collections.abc import Callable
 from functools import partial
 
 from vagus.actions import Action, Ask
+from vagus.actors.base import Services
 from vagus.conversation import AssistantMessage, ToolCall
 from vagus.errors import describe
 from vagus.events import Answered, Asked, Decided, Fact
@@ -11,29 +12,37 @@ from vagus.runs import new_id
 from vagus.signals import Signal, private_copy
 from vagus.skills.reflex import Reflex
 from vagus.values import to_json, well_formed
-from vagus.workers import Job
+from vagus.workers import Chore, Job, Scope
 
 
 def reflex_job(
+    services: Services,
+    scope: Scope,
     reflex: Reflex,
     signal: Signal,
-    timeout: float,
     on_fact: Callable[[Fact | None], None],
     on_error: Callable[[str], None],
 ) -> Job:
     """Exactly one of the callbacks is called, unless the job is cancelled."""
 
-    def done(job: Job) -> None:
+    def done(value: object, failure: BaseException | None) -> None:
         try:
-            if job.error is not None:
-                raise job.error
-            fact = _as_fact(job.value)
+            if failure is not None:
+                raise failure
+            fact = _as_fact(value)
         except BaseException as error:
             on_error(f"The reflex {reflex.name} failed: {describe(error)}")
         else:
             on_fact(fact)
 
-    return Job(partial(reflex, private_copy(signal)), done, on_loop=reflex.on_loop, timeout=timeout)
+    return Chore(
+        workers=services.workers,
+        scope=scope,
+        on_loop=reflex.on_loop,
+        timeout=services.settings.tool_timeout,
+        function=partial(reflex, private_copy(signal)),
+        then=done,
+    )
 
 
 def _as_fact(value: object) -> Fact | None:

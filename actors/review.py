@@ -14,6 +14,8 @@ from vagus.signals import Signal, private_copy
 from vagus.tools.definition import AnyTool
 from vagus.values import Json, canonical, clone, loose, to_json, well_formed
 
+_Stopped = Literal["reject", "unusable"]
+
 
 def review(
     index: int, call: ToolCall, signal: Signal, tools: Mapping[str, AnyTool], gates: Sequence[Gate]
@@ -21,7 +23,7 @@ def review(
     """Gates see valid calls only. A refusal beats a hold, and whatever a gate raises is raised from here."""
     name, params = call.name, call.arguments
 
-    def verdict(kind: Literal["reject", "unusable"], reason: str) -> Review:
+    def verdict(kind: _Stopped, reason: str) -> Review:
         return Review(index=index, verdict=kind, tool=name, params=params, reason=reason)
 
     if name not in tools:

@@ -18,6 +18,7 @@ from vagus.api.app import build_app
 from vagus.api.listener import base_url, listen
 from vagus.api.server import HttpServer
 from vagus.events import Accepted
+from vagus.journal.store import appending
 from vagus.runs import new_id
 from vagus.testing import ScriptedModel
 
@@ -54,7 +55,9 @@ def fill(host: Host, runs: int) -> str:
                 Accepted(session=new_id(), source="http", payload=text),
                 *(one.fact for one in entries[1:]),
             ]
-            statements += [log.prepare(newest, seq, time.time(), fact)[1] for seq, fact in enumerate(facts)]
+            statements += appending(
+                [log.prepare(newest, seq, time.time(), fact)[1] for seq, fact in enumerate(facts)]
+            )
         log.store.write(*statements).result()
     assert host.status()["runs"] == {"queued": 0, "running": 0, "waiting": 1, "done": runs - 1}
     return newest

@@ -6,19 +6,22 @@ has facts that are not yet committed; every other run is only on disk, however m
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
-from dataclasses import dataclass, field
 from functools import partial
+
+from msgspec import Struct, field
 
 from vagus.actors.base import Services
 from vagus.actors.messages import SUPERVISOR, Command, Context, Letter, Ticket
 from vagus.clock import Timer
 from vagus.events import Accepted, Decided, Entry, Fact, Finished, Observed, Spent
-from vagus.journal.store import Statement, Violation
+from vagus.journal.store import Statement, Violation, appending
 from vagus.runs import new_id
+from vagus.signals import Signal
 from vagus.supervisor.state import RunState
 from vagus.supervisor.views import as_run
 
 _LINGER_SECONDS = 0.003
+_REPEATABLE = (Spent, Decided)
 
 
 class Resume(Letter):
@@ -43,36 +46,32 @@ class Refused(Letter):
     error: str
 
 
-@dataclass(slots=True, eq=False)
-class Resident:
+class Resident(Struct, eq=False):
     state: RunState
     ticket: Ticket | None = None
     """Set while the run is active."""
     attempt: str | None = None
     """Names this spell of activity. In a shared journal it fences the writes."""
     context: Context | None = None
+    signal: Signal | None = None
+    """The one that was last sent to the Perceiver. It stays current until the decision on it is closed."""
     deadline: Timer | None = None
     expected: int = 0
     """Reports or commits still to come before the next step."""
     performing: bool = False
 
 
-@dataclass(slots=True)
-class _Commit:
+class _Commit(Struct, eq=False):
+    rows: list[str] = field(default_factory=list)
     statements: list[Statement] = field(default_factory=list)
+    """They follow the rows."""
     entries: list[Entry] = field(default_factory=list)
     touched: dict[str, Resident] = field(default_factory=dict)
     finished: list[RunState] = field(default_factory=list)
     commands: list[Command] = field(default_factory=list)
     actions: list[Callable[[], object]] = field(default_factory=list)
     pressing: bool = False
-
-
-def _is_repeatable(state: RunState, fact: Fact) -> bool:
-    """Whether losing the fact would only mean asking the model, or reading something, again."""
-    if isinstance(fact, Observed):
-        return state.slots[fact.index].claim is None
-    return isinstance(fact, Spent | Decided)
+    """Unless it is, losing it would only mean asking the model, or reading something, again."""
 
 
 class Books:
@@ -96,20 +95,21 @@ class Books:
         ]
 
     def create(self, accepted: Accepted) -> str:
-        entry, append = self._services.runs.prepare(new_id(), 0, self._services.clock.now(), accepted)
-        self._note(Resident(RunState.rebuild([entry])), entry, append)
+        entry, row = self._services.runs.prepare(new_id(), 0, self._services.clock.now(), accepted)
+        self._note(Resident(RunState.rebuild([entry])), entry, row)
         return entry.run
 
     def record(self, run: Resident, fact: Fact) -> None:
-        state = run.state
-        entry, append = self._services.runs.prepare(
-            state.id, state.seq, self._services.clock.now(), fact, run.attempt
-        )
-        self._open.pressing |= not _is_repeatable(state, fact)
+        state, services = run.state, self._services
+        entry, row = services.runs.prepare(state.id, state.seq, services.clock.now(), fact, run.attempt)
+        if type(fact) is Observed:
+            self._open.pressing |= state.slots[fact.index].claim is not None
+        elif type(fact) not in _REPEATABLE:
+            self._open.pressing = True
+            if type(fact) is Finished:
+                self._open.finished.append(state)
         state.apply(entry)
-        self._note(run, entry, append)
-        if isinstance(fact, Finished):
-            self._open.finished.append(state)
+        self._note(run, entry, row)
 
     def also(self, *statements: Statement) -> None:
         self._open.statements += statements
@@ -126,14 +126,14 @@ class Books:
         commit = self._open
         if commit.pressing or commit.actions or commit.commands or self._services.feed.watched:
             self.commit()
-        elif commit.statements and self._lingering is None:
+        elif self._lingering is None and (commit.rows or commit.statements):
             flush = partial(self._services.post.send, Resume(self.commit))
             self._lingering = self._services.workers.realtime.later(_LINGER_SECONDS, flush)
 
     def commit(self) -> Future[None] | None:
         """Hand what has been recorded to the journal, without waiting."""
         commit = self._open
-        if not (commit.statements or commit.actions or commit.commands):
+        if not (commit.rows or commit.statements or commit.actions or commit.commands):
             return None
         self._open = _Commit()
         if self._lingering is not None:
@@ -141,12 +141,14 @@ class Books:
             self._lingering = None
         if idle := [(run, run.state.seq) for run in commit.touched.values() if run.ticket is None]:
             commit.actions.append(partial(self._evict, idle))
-        return self._services.runs.store.write(*commit.statements, then=partial(self._committed, commit))
+        statements = appending(commit.rows) + commit.statements
+        return self._services.runs.store.write(*statements, then=partial(self._committed, commit))
 
-    def _note(self, run: Resident, entry: Entry, append: Statement) -> None:
-        self.residents[entry.run] = self._open.touched[entry.run] = run
-        self._open.entries.append(entry)
-        self._open.statements.append(append)
+    def _note(self, run: Resident, entry: Entry, row: str) -> None:
+        commit = self._open
+        self.residents[entry.run] = commit.touched[entry.run] = run
+        commit.entries.append(entry)
+        commit.rows.append(row)
 
     def forget(self, run: Resident) -> None:
         if self.residents.get(run.state.id) is run:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
+from logging import INFO
 
 from vagus.actions import Delegate, Sleep
 from vagus.actors.base import Services, signal_logger
@@ -28,7 +29,7 @@ from vagus.supervisor import endings
 from vagus.supervisor.books import Books, Resident, resume_later
 from vagus.supervisor.budget import Ledger
 from vagus.supervisor.state import RunState
-from vagus.supervisor.steps import Act, Gate, Think, next_step
+from vagus.supervisor.steps import Act, Think, next_step
 from vagus.supervisor.views import as_exchange
 from vagus.values import truncate
 from vagus.workers import Scope
@@ -183,33 +184,43 @@ class Driver:
             self._books.record(run, step)
         if self.draining:
             return None
-        match step:
-            case Think(otherwise):
-                reflexes = not (state.asked or state.closing)
-                signal, task, turns = state.signal(), state.task, state.turns
-                send(Perceive(ticket, signal, task, turns, run.context, reflexes, otherwise, state.closing))
-            case Gate(calls):
-                send(Check(ticket, state.signal(), calls))
-            case Act(delay=0):
-                self._act(ticket, step)
-            case Act():  # paced before it is claimed, so that a stop meanwhile leaves nothing in doubt
-                resume_later(self._services, step.delay, partial(self._act, ticket, step))
+        if isinstance(step, Think):
+            reflexes = not (state.asked or state.closing)
+            run.signal = signal = state.signal()
+            send(
+                Perceive(
+                    ticket,
+                    signal,
+                    state.task,
+                    state.turns,
+                    run.context,
+                    reflexes,
+                    step.otherwise,
+                    state.closing,
+                )
+            )
+        elif not isinstance(step, Act):
+            send(Check(ticket, run.signal or state.signal(), step.calls))
+        elif step.delay:  # paced before it is claimed, so that a stop meanwhile leaves nothing in doubt
+            resume_later(self._services, step.delay, partial(self._act, ticket, step))
+        else:
+            self._act(ticket, step)
         return None
 
     def _act(self, ticket: Ticket, act: Act) -> None:
-        def perform(run: Resident) -> None:
-            run.expected = len(act.calls)
-            self._services.post.send(Perform(ticket, run.state.signal(), run.state.step, act.calls))
-
         if (run := self._holder(ticket)) is None or self.draining:
             return
         run.performing = True
         if act.claim is not None:
             self._books.record(run, act.claim)
         if act.calls[0][1].effect != "none" or self._services.runs.store.trouble:
-            self._after_commit(run, perform)
+            self._after_commit(run, partial(self._perform, ticket, act))
         else:
-            perform(run)
+            self._perform(ticket, act, run)
+
+    def _perform(self, ticket: Ticket, act: Act, run: Resident) -> None:
+        run.expected = len(act.calls)
+        self._services.post.send(Perform(ticket, run.signal or run.state.signal(), run.state.step, act.calls))
 
     def _after_commit(self, run: Resident, action: Callable[[Resident], None]) -> None:
         ticket = run.ticket
@@ -224,11 +235,11 @@ class Driver:
 
     def _finish(self, run: Resident, outcome: Finished) -> None:
         state, accepted = run.state, run.state.accepted
-        began = state.status != "queued"
+        began, context = state.status != "queued", run.context
         self._books.record(run, outcome)
         self._release(run)
         if began and not accepted.fresh:
-            exchange = as_exchange(state, self._settings.max_observation_chars)
+            exchange = as_exchange(state, self._settings.max_observation_chars, context)
             self._books.also(self._services.history.extension(accepted.session, state.id, exchange))
         self._ride(state)
         self._log(state, "run finished", stop_reason=outcome.stop_reason, tokens=state.usage.tokens)
@@ -238,7 +249,7 @@ class Driver:
             run.ticket.scope.cancel()
             run.deadline.cancel()
             del self.active[run.state.id]
-        run.ticket = run.attempt = run.context = run.deadline = None
+        run.ticket = run.attempt = run.context = run.signal = run.deadline = None
 
     def _abandon_calls(self, run: Resident, why: str) -> None:
         for fact in endings.abandon_calls(run.state, why, self._settings):
@@ -257,7 +268,7 @@ class Driver:
             self._books.also(*rider(state))
 
     def _log(self, state: RunState, event: str, **fields: object) -> None:
-        if wanted("info"):
+        if wanted(INFO):
             signal_logger(SUPERVISOR, state.signal()).info(event, **fields)
 
 

@@ -8,8 +8,10 @@ import contextlib
 import json
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from typing import NamedTuple
+
+from msgspec import Struct
+from msgspec.structs import astuple
 
 from vagus.runs import Result
 from vagus.values import Json, as_text, canonical, loose
@@ -36,16 +38,19 @@ _LONGEST_SCRUBBED = 32_000
 _ERROR_TEXT = re.compile(r"\s*error\b", re.IGNORECASE)
 
 
-@dataclass(slots=True)
-class Observation:
+class Observation(Struct, gc=False):
     step: int
     tool: str
     params: dict[str, Json]
     result: Result
     side_effect: bool = False
     polling: bool = False
-    _call: Json = field(default=None, compare=False)
-    _gist: str = field(default="", compare=False)
+    _call: Json = None
+    _gist: str = ""
+
+    def __eq__(self, other: object) -> bool:
+        """The last two fields are only caches."""
+        return isinstance(other, Observation) and astuple(self)[:-2] == astuple(other)[:-2]
 
     @property
     def call(self) -> Json:

@@ -4,8 +4,9 @@ The live state and one rebuilt from the journal go through the same `apply`, so 
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from itertools import starmap
 
+from msgspec import Struct, field
 from msgspec.structs import replace
 
 from vagus.actors import prompt
@@ -20,6 +21,7 @@ from vagus.events import (
     Decided,
     Delegated,
     Entry,
+    Fact,
     Faulted,
     Finished,
     Held,
@@ -40,8 +42,7 @@ from vagus.supervisor.spin import Observation
 from vagus.values import Json
 
 
-@dataclass(slots=True)
-class Slot:
+class Slot(Struct, gc=False):
     """One call of a decision."""
 
     index: int
@@ -66,8 +67,7 @@ class Slot:
         return Observation(step, sent.tool, sent.params, self.observed.result, effect, polling)
 
 
-@dataclass(slots=True)
-class RunState:
+class RunState(Struct):
     id: str
     accepted: Accepted
     created_at: float
@@ -134,19 +134,25 @@ class RunState:
 
     def apply(self, entry: Entry) -> None:
         assert entry.seq == self.seq and self.outcome is None, f"{entry} does not follow"
-        if self.active and not isinstance(entry.fact, Recovered):
-            self.elapsed += max(0, entry.at - self.last_at)
-        self.seq, self.last_at = entry.seq + 1, entry.at
-        match fact := entry.fact:
-            case Spent():
-                self.usage += fact.usage
-            case Decided():
-                self.step += 1
-                self.decision = fact
-                self.slots = [Slot(index, call) for index, call in enumerate(fact.message.calls)]
-                self._reviewed(fact.reviews)
-            case Observed():
-                self._observed(fact)
+        fact, at = entry.fact, entry.at
+        if self.active and at > self.last_at and type(fact) is not Recovered:
+            self.elapsed += at - self.last_at
+        self.seq += 1
+        self.last_at = at
+        if type(fact) is Spent:
+            self.usage += fact.usage
+        elif type(fact) is Decided:
+            self.step += 1
+            self.decision = fact
+            self.slots = [*starmap(Slot, enumerate(fact.message.calls))]
+            self._reviewed(fact.reviews)
+        elif type(fact) is Observed:
+            self._observed(fact)
+        else:
+            self._apply_rare(fact)
+
+    def _apply_rare(self, fact: Fact) -> None:
+        match fact:
             case Claimed():
                 self.slots[fact.index].claim = self.slots[fact.index].review
             case Began():
@@ -185,7 +191,8 @@ class RunState:
 
     def _reviewed(self, reviews: Sequence[Review]) -> None:
         for review in reviews:
-            self.slots[review.index].review, self.slots[review.index].current = review, True
+            slot = self.slots[review.index]
+            slot.review, slot.current = review, True
 
     def _ruled(self, fact: Ruled) -> None:
         assert isinstance(self.waiting, Held)
@@ -206,36 +213,43 @@ class RunState:
         self.decision, self.fresh = None, 0
 
     def _observed(self, fact: Observed) -> None:
-        assert self.decision is not None and self.slots[fact.index].observed is None
-        self.slots[fact.index].observed = fact
+        slot = self.slots[fact.index]
+        assert self.decision is not None and slot.observed is None
+        slot.observed = fact
         self.waiting = None
-        if fact.unknown and (claim := self.slots[fact.index].claim):
-            self.unknown[claim.meaning] = self.step
+        if fact.unknown and slot.claim:
+            self.unknown[slot.claim.meaning] = self.step
         if self.decision.origin == "plan" and fact.result["status"] == "error":
             del self.slots[fact.index + 1 :]
-        if all(slot.observed is not None for slot in self.slots):
-            self._close(self.decision)
+        results = []
+        for slot in self.slots:
+            if slot.observed is None:
+                return
+            results.append(slot.observed)
+        self._close(self.decision, tuple(results))
 
-    def _close(self, decision: Decided) -> None:
+    def _close(self, decision: Decided, results: tuple[Observed, ...]) -> None:
         """Every call has its result: they become one turn, and one feedback signal."""
         slots, self.slots = self.slots, []
-        message = decision.message
+        message, origin = decision.message, decision.origin
         if len(slots) < len(message.calls):
             message = replace(message, calls=message.calls[: len(slots)])
-        self.turns += (Calls(message, tuple(slot.observed for slot in slots if slot.observed)),)
-        seen = [slot.observation(self.step) for slot in slots]
-        self.trail += seen
+        self.turns += (Calls(message, results),)
 
-        by_model = decision.origin == "model"
-        unusable = by_model and all(slot.review and slot.review.verdict == "unusable" for slot in slots)
-        polled = decision.origin != "plan" and all(observation.polling for observation in seen)
+        self.payload = []
+        unusable, polled, failed = origin == "model", origin != "plan", False
+        for slot in slots:
+            seen = slot.observation(self.step)
+            self.trail.append(seen)
+            self.payload.append({"tool": seen.tool, "params": seen.params, "result": seen.result})
+            unusable = unusable and slot.review is not None and slot.review.verdict == "unusable"
+            polled = polled and seen.polling
+            failed = failed or seen.result["status"] == "error"
         self.repairs = self.repairs + 1 if unusable else 0
         self.polls = self.polls + 1 if polled else 0
         if not polled:
             self.depth += 1
-            self.iterations += decision.origin != "reflex"
-        self.fresh = 0 if unusable or decision.origin == "plan" else len(seen)
-        failed = any(observation.result["status"] == "error" for observation in seen)
+            self.iterations += origin != "reflex"
+        self.fresh = 0 if unusable or origin == "plan" else len(slots)
         self.sensor = SYNTAX_ERROR if unusable else TOOL_ERROR if failed else TOOL_RESULT
-        self.payload = [{"tool": one.tool, "params": one.params, "result": one.result} for one in seen]
         self.asked = False

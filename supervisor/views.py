@@ -1,5 +1,6 @@
 """A run's state as others see it: the caller, and the session's next run. Pure."""
 
+from vagus.actors.messages import Context
 from vagus.actors.transcript import render, result_text
 from vagus.conversation import AssistantMessage, Message, UserMessage
 from vagus.events import Held
@@ -47,8 +48,11 @@ def as_approval(held: Held) -> Approval:
     )
 
 
-def as_exchange(state: RunState, limit: int) -> list[Message]:
-    """A finished run for the session's history. It always ends with the assistant's word."""
+def as_exchange(state: RunState, limit: int, context: Context | None = None) -> list[Message]:
+    """A finished run for the session's history. It always ends with the assistant's word.
+
+    The turns that `context` covers are not rendered again.
+    """
     outcome = state.outcome
     assert outcome is not None
     text = result_text(outcome.result) if outcome.result else ""
@@ -57,4 +61,5 @@ def as_exchange(state: RunState, limit: int) -> list[Message]:
     elif state.trail and outcome.result == state.trail[-1].result:
         text = truncate(text, limit)
     last = AssistantMessage(text=text if text.strip() else "[No reply.]", echo=outcome.echo)
-    return [*state.accepted.history, UserMessage(text=state.task), *render(state.turns), last]
+    shown, covered = (context.messages[context.task_index + 1 :], context.turns) if context else ((), 0)
+    return [*state.accepted.history, UserMessage(state.task), *shown, *render(state.turns[covered:]), last]

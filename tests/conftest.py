@@ -63,12 +63,12 @@ def every_fact_reads_back(monkeypatch):
     prepare, unreadable = RunLog.prepare, []
 
     def checked(*args):
-        entry, append = prepare(*args)
+        entry, row = prepare(*args)
         with contextlib.suppress(ValueError):
             if msgspec.json.decode(dump_record(entry.fact), type=type(entry.fact)) == entry.fact:
-                return entry, append
+                return entry, row
         unreadable.append(entry.fact)
-        return entry, append
+        return entry, row
 
     monkeypatch.setattr(RunLog, "prepare", checked)
     yield

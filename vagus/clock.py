@@ -1,22 +1,23 @@
 """Time, behind a protocol so that a test can live through a month in a second."""
 
+import contextlib
 import heapq
 import itertools
+import queue
 import threading
 import time
 from collections.abc import Callable
 from typing import Protocol
+
+from msgspec import Struct
 
 from vagus.logs import get_logger
 
 _LONGEST_SLEEP = 3600.0
 
 
-class Timer:
-    __slots__ = ("callback",)
-
-    def __init__(self, callback: Callable[[], object]) -> None:
-        self.callback: Callable[[], object] | None = callback
+class Timer(Struct, eq=False):
+    callback: Callable[[], object] | None
 
     def cancel(self) -> None:
         self.callback = None
@@ -69,7 +70,8 @@ class SystemClock:
 
     def __init__(self) -> None:
         self._agenda = Agenda()
-        self._changed = threading.Condition(threading.Lock())
+        self._lock = threading.Lock()
+        self._alarm: queue.SimpleQueue[None] = queue.SimpleQueue()  # far cheaper than a `Condition`
         self._asleep_until = 0.0
         self._closed = False
         self._thread = threading.Thread(target=self._run, name="vagus-clock", daemon=True)
@@ -80,15 +82,15 @@ class SystemClock:
 
     def later(self, delay: float, callback: Callable[[], object]) -> Timer:
         when = time.monotonic() + delay
-        with self._changed:
+        with self._lock:
             if when < self._asleep_until:
-                self._changed.notify()
+                self._asleep_until = when
+                self._alarm.put(None)
             return self._agenda.add(when, callback)
 
     def close(self) -> None:
-        with self._changed:
-            self._closed = True
-            self._changed.notify()
+        self._closed = True
+        self._alarm.put(None)
         self._thread.join()
 
     def _run(self) -> None:
@@ -99,11 +101,12 @@ class SystemClock:
                 get_logger().exception("a timer failed")
 
     def _next_due(self) -> Timer | None:
-        with self._changed:
-            while not self._closed:
+        while not self._closed:
+            with self._lock:
                 when, now = self._agenda.first(), time.monotonic()
                 if when <= now:
                     return self._agenda.pop()
-                self._asleep_until = min(when, now + _LONGEST_SLEEP)
-                self._changed.wait(self._asleep_until - now)
+                self._asleep_until = until = min(when, now + _LONGEST_SLEEP)
+            with contextlib.suppress(queue.Empty):
+                self._alarm.get(timeout=until - now)
         return None

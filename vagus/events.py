@@ -59,6 +59,8 @@ class Accepted(Fact):
     parent: str | None = None
     root: str | None = None
     generation: int = 0
+    first: bool = False
+    """The host made its session up, so there is no history to look for."""
 
 
 class Began(Fact):

@@ -4,7 +4,7 @@ import logging
 import sys
 import threading
 import weakref
-from typing import Any, Literal
+from typing import Any
 
 import structlog
 from structlog.typing import EventDict, Processor
@@ -23,11 +23,6 @@ def get_logger(**context: object) -> Logger:
     return Logger(_STANDARD, [_to_record], context)
 
 
-def wanted(level: Literal["debug", "info"]) -> bool:
-    """The hot path asks before it builds a line."""
-    return _STANDARD.isEnabledFor(logging.DEBUG if level == "debug" else logging.INFO)
-
-
 def mask(redactor: Redactor) -> None:
     """Keep a host's secrets out of every line, for as long as that host exists."""
     with _MASKS_LOCK:
@@ -35,6 +30,8 @@ def mask(redactor: Redactor) -> None:
 
 
 _STANDARD = logging.getLogger("vagus")
+wanted = _STANDARD.isEnabledFor
+"""The hot path asks before it builds a line."""
 _MASKS: weakref.WeakSet[Redactor] = weakref.WeakSet()
 _MASKS_LOCK = threading.Lock()
 

@@ -38,6 +38,8 @@ def dump_record(value: Record | Sequence[object]) -> str:
 
 def check_json(value: object, where: str) -> None:
     """Raise `ValueError`, naming `where`, unless `value` comes back unchanged from UTF-8 JSON."""
+    if value is None or (type(value) is str and value.isascii()):
+        return
     pending = [(value, 1)]
     while pending:
         item, level = pending.pop()
@@ -81,7 +83,20 @@ def to_json(value: object, room: float = math.inf) -> Json:
 
     Raises `TooLarge` once it would take more than about `room` characters.
     """
+    if type(value) is int and abs(value) < _SMALL:
+        return value
+    if room == math.inf and type(value) is dict and _is_flat(value):
+        return value.copy()
     return _Conversion(room).of(value)
+
+
+def _is_flat(fields: dict[Any, Any]) -> bool:
+    """The usual arguments, told cheaply: ASCII keys, for ASCII text and small integers."""
+    for key, item in fields.items():
+        plain = item.isascii() if type(item) is str else type(item) is int and abs(item) < _SMALL
+        if not (plain and type(key) is str and key.isascii()):
+            return False
+    return True
 
 
 class _Conversion:
@@ -121,8 +136,10 @@ class _Conversion:
             self._path.remove(id(value))
 
 
+_CONTAINERS = (dict, list)
 _TEXTS = (str, bytes, bytearray)
 _CHARS_PER_ITEM = 8
+_SMALL = 2**63
 
 
 def _unwrapped(value: object) -> object:
@@ -136,12 +153,18 @@ def _unwrapped(value: object) -> object:
 def clone(value: Json) -> Json:
     """A copy that its receiver may change freely."""
     if isinstance(value, dict):
-        return {key: clone(item) for key, item in value.items()}
+        copy = value.copy()
+        for key, item in value.items():
+            if isinstance(item, _CONTAINERS):
+                copy[key] = clone(item)
+        return copy
     return [clone(item) for item in value] if isinstance(value, list) else value
 
 
 def loose(value: Json) -> Json:
     """Equal for values that differ only in spelling: case, spacing, `5` or `"5"`, null or absent."""
+    if type(value) is int:
+        return str(value)
     if isinstance(value, dict):
         return {key: loose(item) for key, item in value.items() if item is not None}
     if isinstance(value, list):
@@ -154,7 +177,12 @@ def loose(value: Json) -> Json:
 
 def as_text(value: Json) -> str:
     """Text as it is; anything else as JSON."""
-    return value if isinstance(value, str) else _encode(value)
+    if isinstance(value, str):
+        return value
+    try:
+        return msgspec.json.format(_encode_record(value), indent=0).decode()
+    except UnicodeError:
+        return json.dumps(value, ensure_ascii=False)
 
 
 def canonical(value: Json) -> str:
@@ -163,7 +191,6 @@ def canonical(value: Json) -> str:
 
 
 _encode_record = msgspec.json.Encoder(enc_hook=to_json).encode
-_encode = json.JSONEncoder(ensure_ascii=False).encode
 _encode_sorted = json.JSONEncoder(sort_keys=True, separators=(",", ":")).encode
 
 

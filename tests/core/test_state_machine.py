@@ -55,7 +55,9 @@ class Disk(RunLog):
         self.pending, self.durable = [], []
 
     def write(self, *statements, then):
-        rows = [json.loads(params["rows"]) for name, params in statements if name == APPEND]
+        rows = [
+            row for name, params in statements if name == APPEND for row in json.loads(f"[{params['rows']}]")
+        ]
         entries = [
             Entry(run, seq, at, msgspec.convert(data, FACTS[kind])) for run, seq, at, kind, data, _ in rows
         ]

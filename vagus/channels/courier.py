@@ -18,7 +18,7 @@ from vagus.journal.store import Statement
 from vagus.logs import get_logger
 from vagus.redaction import Redactor
 from vagus.values import truncate, well_formed
-from vagus.workers import Job, Scope, Workers
+from vagus.workers import Chore, Scope, Workers
 
 ALERT_AFTER = 5
 _AT_ONCE = 32
@@ -85,20 +85,24 @@ class Courier:
         part_id = f"{message.id}_{index + 1}" if index else message.id
         delivery = Delivery(part_id, message.kind, parts[index], message.run, json.loads(message.address))
 
-        def done(job: Job) -> None:
-            if job.error is not None:
-                self._failed(message, job.error)
+        def done(value: object, error: BaseException | None) -> None:
+            if error is not None:
+                self._failed(message, error)
                 return
-            receipt = well_formed(job.value[:_SHORT_CHARS]) if isinstance(job.value, str) else None
+            receipt = well_formed(value[:_SHORT_CHARS]) if isinstance(value, str) else None
             sent = Statement("message_part_sent", {"id": message.id, "receipt": receipt})
             self._record(
                 message, sent, *([self._tried(message, "delivered")] if index + 1 == len(parts) else [])
             )
 
-        job = Job(
-            partial(channel, delivery), done, on_loop=channel.on_loop, timeout=self._settings.tool_timeout
-        )
-        self._workers.start(job, self._scope)
+        Chore(
+            workers=self._workers,
+            scope=self._scope,
+            on_loop=channel.on_loop,
+            timeout=self._settings.tool_timeout,
+            function=partial(channel, delivery),
+            then=done,
+        ).start()
 
     def _failed(self, message: _Pending, error: BaseException) -> None:
         now, attempts = self._workers.clock.now(), message.attempts + 1

@@ -9,7 +9,7 @@ from vagus.errors import Conflict, QueueFull, Unavailable, VagusError
 from vagus.events import Accepted, Fact
 from vagus.journal.feed import Feed
 from vagus.journal.runs import RunLog
-from vagus.journal.store import Statement, Violation
+from vagus.journal.store import Statement, Violation, appending
 from vagus.runs import new_id
 
 
@@ -69,7 +69,9 @@ class Intake:
         except VagusError as error:
             result.set_exception(error)
         else:
-            self._log.store.write(*(append for _, append in prepared), *also, refusable=True, then=settle)
+            self._log.store.write(
+                *appending([row for _, row in prepared]), *also, refusable=True, then=settle
+            )
         return result
 
     def _repeats(self, accepted: Accepted, result: Future[str]) -> bool:

@@ -9,7 +9,7 @@ import msgspec
 
 from vagus.errors import JournalError
 from vagus.events import FACTS, Entry, Fact, Observed
-from vagus.journal.store import APPEND, Statement, Store
+from vagus.journal.store import Store
 from vagus.redaction import Redactor
 from vagus.runs import Status
 from vagus.values import Json, dump_record, to_json
@@ -37,8 +37,8 @@ class RunLog:
 
     def prepare(
         self, run: str, seq: int, at: float, fact: Fact, attempt: str | None = None
-    ) -> tuple[Entry, Statement]:
-        """The entry as it will be read back, with secrets masked, and the statement that stores it."""
+    ) -> tuple[Entry, str]:
+        """The entry as it will be read back, with secrets masked, and its row, for `appending`."""
         at = round(at * 1e6) / 1e6
         try:
             row = dump_record((run, seq, at, fact.kind, fact, attempt))
@@ -47,7 +47,7 @@ class RunLog:
         if self._redactor.secrets and self._redactor.finds(row):
             fact = _rewritten(fact, self._redactor.value)
             row = dump_record((run, seq, at, fact.kind, fact, attempt))
-        return Entry(run, seq, at, fact), Statement(APPEND, {"rows": row})
+        return Entry(run, seq, at, fact), row
 
     def entries(self, runs: Sequence[str], after: int = -1) -> dict[str, list[Entry]]:
         """Each known run's entries past `after`, in order. The runs keep the order given."""

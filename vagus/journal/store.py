@@ -1,6 +1,6 @@
 """The one protocol between Vagus and a database: named statements in, rows out."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future
 from typing import Any, NamedTuple, Protocol
 
@@ -13,6 +13,7 @@ A store may merge neighbouring ones. A store that several hosts share must also 
 run's next; a `began` row makes its `attempt` the run's; any other row's is null or the run's.
 """
 
+_MOST_CHARS_AT_ONCE = 8 * 2**20
 
 Then = Callable[[Future[None]], None]
 
@@ -20,6 +21,13 @@ Then = Callable[[Future[None]], None]
 class Statement(NamedTuple):
     name: str
     params: Mapping[str, Any]
+
+
+def appending(rows: Sequence[str]) -> list[Statement]:
+    """Statements that store `rows`: one, unless that would be too long for a database."""
+    if sum(map(len, rows)) > _MOST_CHARS_AT_ONCE:
+        return [Statement(APPEND, {"rows": row}) for row in rows]
+    return [Statement(APPEND, {"rows": ",".join(rows)})] if rows else []
 
 
 class Violation(VagusError):

@@ -7,18 +7,17 @@ the journal holds a prefix of what happened.
 import queue
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from concurrent.futures import Future
 from typing import NamedTuple
 
 from vagus.errors import Unavailable, describe
-from vagus.journal.store import APPEND, Statement, Then, Violation
+from vagus.journal.store import APPEND, Statement, Then, Violation, appending
 from vagus.logs import get_logger
 
 STOPPED = "The host has stopped."
 
 _RETRY_SECONDS = 0.25
-_MOST_CHARS_AT_ONCE = 8 * 2**20
 
 
 class Hindered(Exception):
@@ -139,7 +138,7 @@ class Writer:
         while True:
             part = batch[:size]
             try:
-                self._transact(list(_merged(part)))
+                self._transact(_merged(part))
             except Violation as violation:
                 if len(part) > 1:
                     size = len(part) // 2
@@ -185,19 +184,17 @@ class Writer:
         batch[sent:] = [write for write in batch[sent:] if not write.refusable]
 
 
-def _merged(writes: list[_Write]) -> Iterator[Statement]:
+def _merged(writes: list[_Write]) -> list[Statement]:
     """The writes' statements in order, with neighbouring appends joined."""
+    if len(writes) == 1:
+        return [*writes[0].statements]
+    merged: list[Statement] = []
     rows: list[str] = []
-    size = 0
     for write in writes:
         for statement in write.statements:
-            if rows and (statement.name != APPEND or size > _MOST_CHARS_AT_ONCE):
-                yield Statement(APPEND, {"rows": ",".join(rows)})
-                rows, size = [], 0
             if statement.name == APPEND:
                 rows.append(statement.params["rows"])
-                size += len(rows[-1])
             else:
-                yield statement
-    if rows:
-        yield Statement(APPEND, {"rows": ",".join(rows)})
+                merged += (*appending(rows), statement)
+                rows.clear()
+    return merged + appending(rows)

@@ -31,8 +31,17 @@ class Notebook:
     _store: Store
     _clock: Clock
     _redactor: Redactor
+    _in_use: threading.Event
+    """Until it is set there are no notes, so no run needs to search them."""
     _run: str | None = None
     _given_up: threading.Event | None = None
+
+    @classmethod
+    def open(cls, store: Store, clock: Clock, redactor: Redactor, *, shared: bool) -> "Notebook":
+        notebook = cls(store, clock, redactor, threading.Event())
+        if shared or notebook.recent(1):
+            notebook._in_use.set()
+        return notebook
 
     def for_call(self, run: str, given_up: threading.Event) -> "Notebook":
         """A view whose writes belong to `run`, and end when the host gives up on the call."""
@@ -69,6 +78,8 @@ class Notebook:
 
     def relevant(self, text: str, limit: int) -> list[Note]:
         """The best matches for `text`, then the notes that they link to."""
+        if not self._in_use.is_set():
+            return []
         found = {note_key(note.name): note for note in self.recall(text, limit)}
         for name in [name for note in found.values() for name in note.links][: 2 * limit]:
             if note_key(name) not in found and (linked := self.get(name)):
@@ -78,6 +89,7 @@ class Notebook:
     def rollback(self, run: str) -> tuple[tuple[str, ...], Statement]:
         """The names of the notes that `run` wrote, and the statement that retracts those versions."""
         names = tuple(name for (name,) in self._store.read("notes_written_by", run=run))
+        self._in_use.set()  # it may bring back a note that the run forgot
         return names, Statement("retract_notes", {"run": run})
 
     def _write(self, name: str, text: str | None) -> None:
@@ -93,6 +105,7 @@ class Notebook:
             "run": self._run,
             "at": self._clock.now(),
         }
+        self._in_use.set()
         self._store.write(Statement("write_note", params), refusable=True).result()
 
     def _clean(self, text: str) -> str:

@@ -1,8 +1,9 @@
 """One attempt's reply while it arrives. It outlives a failed or cancelled attempt, to say what that cost."""
 
 import re
-from dataclasses import dataclass, field
 from typing import Protocol
+
+from msgspec import Struct, field
 
 from vagus.conversation import AssistantMessage, Echo, OnText, Reply, Request, Usage
 from vagus.models.calls import CALL_OPENERS, calls_in_text, make_call
@@ -14,8 +15,7 @@ _OPEN, _CLOSE = "<think>", "</think>"
 _UNOPENED_THOUGHT = re.compile(r"^</think>\n", re.MULTILINE)
 
 
-@dataclass(slots=True)
-class CallDraft:
+class CallDraft(Struct):
     id: str = ""
     name: str = ""
     fragments: list[str] = field(default_factory=list)
@@ -24,27 +24,26 @@ class CallDraft:
     extra: Json = None
 
 
-class Draft:
-    def __init__(
-        self, request: Request, on_text: OnText, tariff: Tariff | None, wants_json: bool = False
-    ) -> None:
-        self.request = request
-        self.wants_json = wants_json
-        self.calls: list[CallDraft] = []
-        self.tokens = Tokens()
-        self.usd: float | None = None
-        """The cost as the provider reports it."""
-        self.billable = False
-        """Whether the provider may have started work."""
-        self.thought_chars = 0
-        self.echo: Echo | None = None
-        self.problem: str | None = None
-        self.tariff = tariff
-        self._on_text = on_text
-        self._pieces: list[str] = []
-        self._held: str | None = ""
-        """Text not yet known to be part of the answer. None once the answer flows."""
-        self._thinking = self._thought = self._maybe_call = False
+class Draft(Struct, eq=False):
+    request: Request
+    _on_text: OnText
+    tariff: Tariff | None
+    wants_json: bool = False
+    calls: list[CallDraft] = field(default_factory=list)
+    tokens: Tokens = field(default_factory=Tokens)
+    usd: float | None = None
+    """The cost as the provider reports it."""
+    billable: bool = False
+    """Whether the provider may have started work."""
+    thought_chars: int = 0
+    echo: Echo | None = None
+    problem: str | None = None
+    _pieces: list[str] = field(default_factory=list)
+    _held: str | None = ""
+    """Text not yet known to be part of the answer. None once the answer flows."""
+    _thinking: bool = False
+    _thought: bool = False
+    _maybe_call: bool = False
 
     def write(self, piece: str) -> None:
         """Add text. It is passed on at once, unless it may be a `<think>` block or a call."""

@@ -5,8 +5,8 @@
 
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from vagus.config.settings import Settings
@@ -35,8 +35,7 @@ _LONGEST_ERROR = 700
 _log = get_logger()
 
 
-@dataclass(slots=True)
-class _Turn:
+class _Turn(Struct, eq=False):
     """How one call has fared with one model."""
 
     route: Route
@@ -98,17 +97,15 @@ class Gateway:
         self, request: Request, meter: Meter, on_text: OnText, model: str | None = None
     ) -> Reply:
         """Return a reply, or raise `ModelError` or `BudgetSpent`. An outage is waited out."""
-        turns = [_Turn(route) for route in self._cascade(model)]
-        while True:
-            now = time.monotonic()
-            turn = self._next_turn(turns, now)
-            if (delay := turn.ready_at - now) > 0:
-                meter.check()
-                await turn.route.provider.wait(delay, turn.route.name)
-            elif reply := await self._try(turn, request, meter, on_text):
-                return self._finished(reply, turn.route, request)
-            elif turn.verdict and len(turns) > 1:
+        turns = [*map(_Turn, self._cascade(model))]
+        turn = turns[0]
+        if not turn.route.provider.health.is_ready(time.monotonic()):
+            turn = await self._await_turn(turns, meter)
+        while (reply := await self._try(turn, request, meter, on_text)) is None:
+            if turn.verdict and len(turns) > 1:
                 _log.warning("a model of the cascade failed", model=turn.route.name, error=turn.verdict)
+            turn = await self._await_turn(turns, meter)
+        return self._finished(reply, turn.route, request)
 
     async def close(self) -> None:
         for route in self._routes.all.values():
@@ -122,6 +119,15 @@ class Gateway:
             return self._cascades[model]
         except KeyError:
             raise ModelError(f"The model {model!r} is not in the settings.") from None
+
+    async def _await_turn(self, turns: Sequence[_Turn], meter: Meter) -> _Turn:
+        while True:
+            now = time.monotonic()
+            turn = self._next_turn(turns, now)
+            if turn.ready_at <= now:
+                return turn
+            meter.check()
+            await turn.route.provider.wait(turn.ready_at - now, turn.route.name)
 
     def _next_turn(self, turns: Sequence[_Turn], now: float) -> _Turn:
         """The first model that is ready or worth a short wait; else the one that is ready soonest."""
@@ -143,26 +149,30 @@ class Gateway:
     async def _try(self, turn: _Turn, request: Request, meter: Meter, on_text: OnText) -> Reply | None:
         """One attempt. None means that `turn` has been told what to do next."""
         route, provider = turn.route, turn.route.provider
-        await route.prepare()
-        async with provider.slot:
-            now = time.monotonic()
-            if max(provider.health.ready_at, provider.health.spent_until) > now:
+        if route.find_listing:
+            await route.read_catalogue()
+        if provider.slots:
+            await provider.slots.acquire()
+        provider.in_flight += 1
+        try:
+            if not provider.health.is_ready(now := time.monotonic()):
                 return None
-            if budget := min(filter(None, (turn.budget, route.budget())), default=None):
-                request = shrink(request, budget)
+            budget = route.budget()
+            if budget or turn.budget:
+                request = shrink(request, min(filter(None, (turn.budget, budget))))
             meter.check()
             round_ = provider.health.begin(now)
-            provider.in_flight += 1
-            try:
-                reply = await route.attempt(request, meter, on_text)
-            except Failure as failure:
-                failure.args = (self._printable(str(failure)),)
-                self._after_failure(turn, failure, request, round_)
-                return None
-            finally:
-                provider.in_flight -= 1
-            provider.answered()
-            return reply
+            reply = await route.attempt(request, meter, on_text)
+        except Failure as failure:
+            failure.args = (self._printable(str(failure)),)
+            self._after_failure(turn, failure, request, round_)
+            return None
+        finally:
+            provider.in_flight -= 1
+            if provider.slots:
+                provider.slots.release()
+        provider.answered()
+        return reply
 
     def _after_failure(self, turn: _Turn, failure: Failure, sent: Request, round_: int) -> None:
         provider = turn.route.provider

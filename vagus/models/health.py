@@ -45,6 +45,9 @@ class Health:
     def ready_at(self) -> float:
         return max(self.probe_at, self.asked_until)
 
+    def is_ready(self, now: float) -> bool:
+        return self.probe_at <= now and self.asked_until <= now and self.spent_until <= now
+
     def begin(self, now: float) -> int:
         """Note an attempt, and return its round."""
         if self.in_outage:

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Protocol
 
+from msgspec import Struct
+
 from vagus.config.models import Price
 
 if TYPE_CHECKING:
@@ -14,8 +16,7 @@ _REFRESH = 60
 """Seconds for which rates are kept: some change with the hour or the date."""
 
 
-@dataclass(slots=True)
-class Tokens:
+class Tokens(Struct, gc=False):
     input: int = 0
     """Cached tokens included."""
     output: int = 0

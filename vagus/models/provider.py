@@ -6,7 +6,7 @@ Runs on the host's asyncio loop, except `status`, which any thread may call.
 import asyncio
 import time
 from collections.abc import Callable
-from contextlib import AbstractAsyncContextManager, nullcontext, suppress
+from contextlib import suppress
 
 from vagus.logs import get_logger
 from vagus.models.failures import QuotaSpent, Transient
@@ -22,7 +22,7 @@ class Provider:
     def __init__(self, name: str, limit: int | None, pacing: Pacing, on_outage: OnOutage | None) -> None:
         self.name = name
         self.health = Health(pacing)
-        self.slot: AbstractAsyncContextManager[None] = asyncio.Semaphore(limit) if limit else nullcontext()
+        self.slots = asyncio.Semaphore(limit) if limit else None
         self.in_flight = 0
         self.waiting = 0
         self.last_error: str | None = None

@@ -57,12 +57,11 @@ class Route:
     def window(self) -> int:
         return self._known_window() or self.guessed_window
 
-    async def prepare(self) -> None:
-        """Read the catalogue off the loop."""
-        if self.find_listing:
-            async with self._loading:
-                if self.find_listing is not None:
-                    await asyncio.to_thread(self._listed)
+    async def read_catalogue(self) -> None:
+        """Off the loop."""
+        async with self._loading:
+            if self.find_listing is not None:
+                await asyncio.to_thread(self._listed)
 
     def budget(self) -> int | None:
         """How many estimated tokens a request may have. None while the window is only a guess."""
@@ -121,10 +120,10 @@ class Route:
 
     def _known_window(self) -> int | None:
         learned = self._learned_window if time.monotonic() < self._learned_until else None
-        told = min(filter(None, (self.window_setting, learned, self.backend.window)), default=None)
-        if told is None and (listing := self._listed()):
-            return listing.window
-        return told
+        if self.window_setting or learned or self.backend.window:
+            return min(filter(None, (self.window_setting, learned, self.backend.window)))
+        listing = self._listed()
+        return listing.window if listing else None
 
     def _listed(self) -> Listing | None:
         if find := self.find_listing:

@@ -143,7 +143,7 @@ class Engine:
             gateway=gateway,
             runs=runs,
             history=History(store),
-            notebook=Notebook(store, clock, redactor),
+            notebook=Notebook.open(store, clock, redactor, shared=self._topology.shared),
             intake=Intake(runs, feed, clock, settings.max_queued, post.wake),
             feed=feed,
             redactor=redactor,

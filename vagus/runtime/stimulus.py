@@ -80,6 +80,7 @@ class Stimulus(BaseModel):
             raise InvalidSignal("An idempotency key is 1 to 256 printable characters.")
         return Accepted(
             session=self.session or new_id(),
+            first=self.session is None,
             source=source,
             sensor=self.sensor,
             payload=self.payload if self.text is None else self.text,

@@ -45,21 +45,21 @@ class Signature:
                 fields[field] = _field(parameter, annotation, notes.get(parameter.name))
         config = ConfigDict(extra="allow" if extra else "forbid", coerce_numbers_to_str=True)
         try:
-            self._model = create_model(name, __config__=config, **fields)
-            self.schema: dict[str, Json] = self._model.model_json_schema(schema_generator=_Untitled)
+            model = create_model(name, __config__=config, **fields)
+            self.schema: dict[str, Json] = model.model_json_schema(schema_generator=_Untitled)
         except PydanticUserError as error:
             reason = error.message.split(". ")[0]
             raise ConfigError(f"Tool {name}: a parameter's type has no JSON form ({reason}).") from None
         del self.schema["title"]
+        self._validator, self._serializer = model.__pydantic_validator__, model.__pydantic_serializer__
 
     @property
     def wants_context(self) -> bool:
         return self._context is not None
 
     def check(self, params: dict[str, Json]) -> dict[str, Json]:
-        checked: dict[str, Json] = to_json(
-            self._validate(params).model_dump(by_alias=True, exclude_unset=True)
-        )
+        fields = self._serializer.to_python(self._validate(params), by_alias=True, exclude_unset=True)
+        checked: dict[str, Json] = to_json(fields)
         return checked
 
     def bind(self, params: dict[str, Json], context: ToolContext | None) -> dict[str, Any]:
@@ -73,7 +73,7 @@ class Signature:
 
     def _validate(self, params: dict[str, Json]) -> Any:
         try:
-            return self._model.model_validate(params)
+            return self._validator.validate_python(params)
         except ValidationError as error:
             problems = (f"{'.'.join(map(str, item['loc']))}: {item['msg']}" for item in error.errors())
             raise ToolError(f"Invalid arguments for {self._name}. {'; '.join(problems)}.") from None

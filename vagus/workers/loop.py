@@ -8,6 +8,8 @@ from collections.abc import Callable, Coroutine, Sequence
 from concurrent.futures import Future
 from typing import Any, TypeVar
 
+from vagus.logs import get_logger
+
 T = TypeVar("T")
 _PATIENCE = 2.0
 
@@ -26,8 +28,10 @@ class LoopThread:
         self._calls.append(function)
         if not self._roused:
             self._roused = True
-            with contextlib.suppress(RuntimeError):
+            try:  # noqa: SIM105  # `suppress` costs as much as the call
                 self.loop.call_soon_threadsafe(self._take_calls)
+            except RuntimeError:
+                pass
 
     def submit(self, coroutine: Coroutine[Any, Any, T]) -> Future[T]:
         return asyncio.run_coroutine_threadsafe(coroutine, self.loop)
@@ -39,8 +43,11 @@ class LoopThread:
 
     def _take_calls(self) -> None:
         self._roused = False
-        while self._calls:
-            self.loop.call_soon(self._calls.popleft())
+        for _ in range(len(self._calls)):
+            try:
+                self._calls.popleft()()
+            except BaseException:
+                get_logger().exception("a call on the loop failed")
 
     async def _wind_down(self, closers: Sequence[Callable[[], Coroutine[Any, Any, None]]]) -> None:
         if closers:

@@ -4,18 +4,17 @@ import threading
 from collections import deque
 from collections.abc import Callable
 
+from msgspec import Struct
+
 _IDLE_SECONDS = 30
 
 
-class Errand:
+class Errand(Struct, eq=False):
     """One function's stay in the pool."""
 
-    __slots__ = ("abandoned", "function", "running")
-
-    def __init__(self, function: Callable[[], None]) -> None:
-        self.function = function
-        self.running = False
-        self.abandoned = False
+    function: Callable[[], None]
+    running: bool = False
+    abandoned: bool = False
 
 
 class ThreadPool:
@@ -89,7 +88,8 @@ class ThreadPool:
                     errand = self._queue.popleft()
                     if not errand.abandoned:
                         errand.running = True
-                        self._wake_one()
+                        if self._queue:
+                            self._wake_one()
                         return errand
                 if self._closed:
                     self.healthy -= 1
