@@ -18,7 +18,7 @@ from vagus.journal.store import Statement, Violation, appending
 from vagus.runs import new_id
 from vagus.signals import Signal
 from vagus.supervisor.state import RunState
-from vagus.supervisor.views import as_run
+from vagus.supervisor.views import run_fields
 
 _LINGER_SECONDS = 0.003
 _REPEATABLE = (Spent, Decided)
@@ -172,6 +172,6 @@ class Books:
                 services.post.send(Resume(action))
             services.feed.publish(commit.entries)
             for state in commit.finished:
-                services.feed.conclude(state.id, partial(as_run, state))
+                services.feed.conclude(state.id, partial(run_fields, state))
         for command in commit.commands:
             command.reply.set_exception(error) if error else command.reply.set_result(None)

@@ -6,40 +6,44 @@ from vagus.conversation import AssistantMessage, Message, UserMessage
 from vagus.events import Held
 from vagus.runs import Approval, Run, timestamp
 from vagus.supervisor.state import RunState
-from vagus.values import as_text, truncate
+from vagus.values import Json, as_text, truncate
 
 _TEXT_CHARS = 500
 
 
 def as_run(state: RunState) -> Run:
+    return Run(**run_fields(state))
+
+
+def run_fields(state: RunState) -> dict[str, Json]:
     accepted, outcome, usage = state.accepted, state.outcome, state.usage
     result = outcome.result if outcome else None
     seen = state.trail + [slot.observation(state.step) for slot in state.slots if slot.observed]
-    return Run(
-        id=state.id,
-        session=accepted.session,
-        status=state.status,
-        stop_reason=outcome.stop_reason if outcome else None,
-        answer=result_text(result) if result and result["status"] == "success" else None,
-        error=result_text(result) if result and result["status"] == "error" else None,
-        meta=accepted.meta,
-        parent=accepted.parent,
-        pending_approvals=[as_approval(state.waiting)] if isinstance(state.waiting, Held) else [],
-        created_at=timestamp(state.created_at),
-        finished_at=timestamp(state.last_at) if outcome else None,
-        details=[{"tool": one.tool, "params": one.params, "result": one.result} for one in seen],
-        last_result=result,
-        usage={
+    return {
+        "id": state.id,
+        "session": accepted.session,
+        "status": state.status,
+        "stop_reason": outcome.stop_reason if outcome else None,
+        "answer": result_text(result) if result and result["status"] == "success" else None,
+        "error": result_text(result) if result and result["status"] == "error" else None,
+        "meta": accepted.meta,
+        "parent": accepted.parent,
+        "pending_approvals": [as_approval(state.waiting)] if isinstance(state.waiting, Held) else [],
+        "created_at": timestamp(state.created_at),
+        "finished_at": timestamp(state.last_at) if outcome else None,
+        "details": [{"tool": one.tool, "params": one.params, "result": one.result} for one in seen],
+        "last_result": result,
+        "usage": {
             "model_calls": usage.model_calls,
             "input_tokens": usage.input_tokens,
             "output_tokens": usage.output_tokens,
             "usd": usage.usd,
         },
-        sensor=accepted.sensor,
-        source=accepted.source,
-        agent=accepted.agent,
-        text=(state.task if accepted.payload is None else as_text(accepted.payload))[:_TEXT_CHARS],
-    )
+        "sensor": accepted.sensor,
+        "source": accepted.source,
+        "agent": accepted.agent,
+        "text": (state.task if accepted.payload is None else as_text(accepted.payload))[:_TEXT_CHARS],
+    }
 
 
 def as_approval(held: Held) -> Approval:

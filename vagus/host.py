@@ -117,18 +117,21 @@ class Host:
 
         Raises `InvalidSignal`, `Conflict` (the key names another signal), `QueueFull` or `Unavailable`.
         """
-        from pydantic_core import from_json, to_json
-
-        from vagus.runtime.stimulus import MAX_BYTES, Stimulus
+        from vagus.runtime.stimulus import Stimulus
 
         fields = {"text": text, "payload": payload, "sensor": sensor, "session": session, "agent": agent}
         fields |= {"strategy": strategy, "private": private, "meta": {} if meta is None else meta}
-        stimulus = Stimulus.parse(fields)
-        if len(encoded := to_json(fields)) > MAX_BYTES:
-            raise InvalidSignal(f"The signal is too large: {len(encoded):,} bytes, and the limit is 4 MiB.")
-        if payload is not None or meta:  # the caller may go on changing its own objects
-            stimulus = Stimulus.model_validate(from_json(encoded))
+        stimulus = Stimulus.from_python(fields)
         return RunHandle(self, self._engine.desk.inject(stimulus, "python", idempotency_key).result())
+
+    def inject_many(self, signals: Iterable[str | dict[str, Any]]) -> list[RunHandle]:
+        """Start a run for each signal. All are on disk when this returns, and none if it raises.
+
+        A signal is a text, or a dict of `inject`'s arguments other than `idempotency_key`.
+        """
+        if isinstance(signals, str | bytes | dict):
+            raise InvalidSignal("inject_many takes a list of signals. For one, use inject.")
+        return [RunHandle(self, run) for run in self._engine.desk.inject_many(signals, "python").result()]
 
     def handle(self, run_id: str) -> RunHandle:
         """A handle on any run in the journal, also one from before a restart. Raises `NotFound`."""
@@ -204,10 +207,8 @@ class RunHandle:
 
     def wait(self, timeout: float | None = None) -> Run:
         """The finished run. Raises `TimeoutError`, which leaves the run going, or `Unavailable`."""
-        from vagus.runs import Run
-
-        if self._keepsake.json is not None:
-            return Run.model_validate_json(self._keepsake.json)
+        if (kept := self._keepsake.run()) is not None:
+            return kept
         outcome = self._host._engine.desk.outcome(self.id)
         try:
             return outcome.result(timeout)
@@ -219,7 +220,9 @@ class RunHandle:
     def __await__(self) -> Generator[Any, None, Run]:
         import asyncio
 
-        return asyncio.wrap_future(self._host._engine.desk.outcome(self.id)).__await__()
+        if (kept := self._keepsake.run()) is not None:
+            return kept
+        return (yield from asyncio.wrap_future(self._host._engine.desk.outcome(self.id)).__await__())
 
     def interrupt(self) -> Run:
         return self._host.interrupt(self.id)

@@ -109,4 +109,4 @@ def new_id() -> str:
 
 def timestamp(seconds: float) -> str:
     """Fixed-width UTC ISO 8601, which sorts as text."""
-    return datetime.fromtimestamp(seconds, UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
+    return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="microseconds")[:-6] + "Z"

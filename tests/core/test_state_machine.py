@@ -32,7 +32,7 @@ from vagus.events import (
 from vagus.journal.runs import RunLog
 from vagus.journal.store import APPEND, Statement
 from vagus.redaction import Redactor
-from vagus.runs import failure, success
+from vagus.runs import Run, failure, success
 from vagus.supervisor import endings
 from vagus.supervisor.books import Books, Resume
 from vagus.supervisor.driver import Driver
@@ -89,7 +89,9 @@ class OneRun(RuleBasedStateMachine):
             clock=self.clock,
             runs=self.disk,
             post=SimpleNamespace(send=self.mail.append, wake=lambda: None),
-            feed=SimpleNamespace(publish=list, conclude=lambda run, view: self.announced.append(view())),
+            feed=SimpleNamespace(
+                publish=list, conclude=lambda run, view: self.announced.append(Run(**view()))
+            ),
             history=SimpleNamespace(extension=lambda *args: nothing),
             notebook=SimpleNamespace(rollback=lambda run: ((), nothing)),
         )

@@ -90,7 +90,7 @@ class Relay(Feed):
                 self._store.read("fleet_finished", runs=json.dumps(of_interest)) if of_interest else ()
             ):
                 self._assignments.ended_elsewhere(run)
-                self.conclude(run, partial(self._desk.run, run))
+                self.conclude(run, partial(self._desk.run_fields, run))
         except Unavailable:
             self._missed = True
 

@@ -11,11 +11,14 @@ from functools import partial
 from types import TracebackType
 from typing import Self
 
+import msgspec
+
 from vagus.errors import Unavailable, VagusError
 from vagus.events import Entry, Finished
 from vagus.journal.store import Store
 from vagus.logs import get_logger
 from vagus.runs import Event, Run, timestamp
+from vagus.values import Json
 
 _BACKLOG = 10_000
 
@@ -125,7 +128,10 @@ class Keepsake:
     __slots__ = ("__weakref__", "json")
 
     def __init__(self) -> None:
-        self.json: str | None = None
+        self.json: bytes | None = None
+
+    def run(self) -> Run | None:
+        return None if self.json is None else Run.model_validate_json(self.json)
 
 
 class Feed:
@@ -191,14 +197,15 @@ class Feed:
             event = Event(run=run, seq=None, at=timestamp(at), kind="text", data={"text": text})
             self._store.write(refusable=True, then=lambda _: self._offer(event))
 
-    def conclude(self, run: str, view: Callable[[], Run]) -> None:
+    def conclude(self, run: str, fields: Callable[[], dict[str, Json]]) -> None:
+        """`fields` gives those of the finished `Run`."""
         with self._lock:
             waiters, keepsake = list(self._waiters.get(run, ())), self._keepsakes.get(run)
         if keepsake is not None and not waiters:
-            keepsake.json = view().model_dump_json()
+            keepsake.json = msgspec.json.encode(fields())
         for future in waiters:
             with contextlib.suppress(InvalidStateError):
-                future.set_result(view())
+                future.set_result(Run(**fields()))
 
     def close(self, reason: str) -> None:
         with self._lock:

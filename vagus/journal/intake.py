@@ -1,16 +1,21 @@
 """Accepting a run: the first commit point. Every source of signals comes through here."""
 
 import threading
+from collections import Counter
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
+from functools import partial
+from typing import TypeVar
 
 from vagus.clock import Clock
 from vagus.errors import Conflict, QueueFull, Unavailable, VagusError
-from vagus.events import Accepted, Fact
+from vagus.events import Accepted, Entry, Fact
 from vagus.journal.feed import Feed
 from vagus.journal.runs import RunLog
 from vagus.journal.store import Statement, Violation, appending
 from vagus.runs import new_id
+
+T = TypeVar("T")
 
 
 class Intake:
@@ -39,64 +44,83 @@ class Intake:
         If its key is known, nothing is written, and the id is the earlier run's. The future may fail with
         `Conflict` (the same key with another digest), `QueueFull` or `Unavailable`.
         """
-        result: Future[str] = Future()
-        result.set_running_or_notify_cancel()
         run, now = new_id(), self._clock.now()
         prepared = [self._log.prepare(run, seq, now, fact) for seq, fact in enumerate([accepted, *then])]
         stored = prepared[0][0].fact
         assert isinstance(stored, Accepted)
+        return self._store(run, prepared, also, partial(self._earlier, stored))
+
+    def submit_many(self, batch: Sequence[Accepted]) -> Future[list[str]]:
+        """Queue all of the runs, or none. They have no keys."""
+        now = self._clock.now()
+        prepared = [self._log.prepare(new_id(), 0, now, accepted) for accepted in batch]
+        return self._store([entry.run for entry, _ in prepared], prepared, (), lambda: None)
+
+    def _store(
+        self,
+        answer: T,
+        prepared: Sequence[tuple[Entry, str]],
+        also: Sequence[Statement],
+        earlier: Callable[[], T | None],
+    ) -> Future[T]:
+        """The future gives `answer`, or else what `earlier` finds."""
+        result: Future[T] = Future()
+        result.set_running_or_notify_cancel()
+        entries = [entry for entry, _ in prepared]
+        sessions = [entry.fact.session for entry in entries if isinstance(entry.fact, Accepted)]
 
         def settle(write: Future[None]) -> None:
             with self._lock:
-                self._settled += 1
+                self._settled += len(sessions)
             try:
-                if isinstance(write.exception(), Violation) and self._repeats(stored, result):
+                if isinstance(write.exception(), Violation) and (found := earlier()):
+                    result.set_result(found)
                     return
                 write.result()
             except VagusError as error:
                 result.set_exception(error)
             else:
-                self._feed.publish([entry for entry, _ in prepared])
+                self._feed.publish(entries)
                 self._wake()
-                result.set_result(run)
+                result.set_result(answer)
 
         try:
             if self.refusal:
                 raise Unavailable(self.refusal)
-            if self._repeats(stored, result):
+            if found := earlier():
+                result.set_result(found)
                 return result
-            self._take_place(stored.session)
+            self._take_places(sessions)
         except VagusError as error:
             result.set_exception(error)
         else:
-            self._log.store.write(
-                *appending([row for _, row in prepared]), *also, refusable=True, then=settle
-            )
+            rows = appending([row for _, row in prepared])
+            self._log.store.write(*rows, *also, refusable=True, then=settle)
         return result
 
-    def _repeats(self, accepted: Accepted, result: Future[str]) -> bool:
-        """Settle `result` if the key has been seen before."""
+    def _earlier(self, accepted: Accepted) -> str | None:
+        """The run that was accepted under the same key, if any was."""
         if accepted.key is None or (earlier := self._log.by_key(accepted.key)) is None:
-            return False
+            return None
         run, digest = earlier
-        if digest == accepted.digest:
-            result.set_result(run)
-        else:
-            result.set_exception(
-                Conflict(f"That idempotency key was used for a different signal (run {run}).")
-            )
-        return True
+        if digest != accepted.digest:
+            raise Conflict(f"That idempotency key was used for a different signal (run {run}).")
+        return run
 
-    def _take_place(self, session: str) -> None:
+    def _take_places(self, sessions: Sequence[str]) -> None:
         """The last tenth of the queue is kept from a session that fills the rest by itself."""
-        share = self._max_queued - self._max_queued // 10
+        most, wanted = self._max_queued, len(sessions)
+        if wanted > most:
+            raise QueueFull(f"{wanted:,} runs are more than the queue holds: {most:,} (VAGUS_MAX_QUEUED).")
+        share = most - most // 10
         with self._lock:
-            if self._submitted >= self._room_until:
+            if self._submitted + wanted > self._room_until:
                 unsettled = self._submitted - self._settled
                 queued = self._log.queued() + unsettled
-                if queued >= self._max_queued:
+                if queued + wanted > most:
                     raise QueueFull(f"The queue is full: {queued:,} runs are waiting. Try again later.")
-                if queued >= share and self._log.unfinished_in(session) + unsettled > share:
-                    raise QueueFull("This session has used its share of the queue. Try again later.")
+                for session, runs in Counter(sessions if queued + wanted > share else ()).items():
+                    if self._log.unfinished_in(session) + unsettled + runs - 1 > share:
+                        raise QueueFull("This session has used its share of the queue. Try again later.")
                 self._room_until = self._submitted + (share - queued) // 2
-            self._submitted += 1
+            self._submitted += wanted

@@ -2,20 +2,20 @@
 
 import contextlib
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from concurrent.futures import Future, InvalidStateError
 from typing import Any
 
 from vagus.actors.base import Services
 from vagus.actors.messages import Command, Drain, Interrupt, Restart, Rule
-from vagus.errors import NotFound, Unavailable
+from vagus.errors import InvalidSignal, NotFound, Unavailable
 from vagus.events import Entry
 from vagus.journal.feed import EventStream
 from vagus.runs import Run, RunPage
 from vagus.runtime.stimulus import Stimulus
 from vagus.supervisor.state import RunState
-from vagus.supervisor.views import as_run
-from vagus.values import well_formed
+from vagus.supervisor.views import as_run, run_fields
+from vagus.values import Json, well_formed
 
 _PATIENCE = 0.5
 
@@ -33,8 +33,22 @@ class Desk:
         """Raises `InvalidSignal`. The future gives the run's id, or fails as `Intake.submit` says."""
         return self._services.intake.submit(stimulus.accepted(source, self._services.settings.agents, key))
 
+    def inject_many(self, signals: Iterable[object], source: str) -> Future[list[str]]:
+        """Each signal is a text, or the fields of a `Stimulus`."""
+        batch = []
+        for index, signal in enumerate(signals):
+            try:
+                stimulus = Stimulus.from_python({"text": signal} if isinstance(signal, str) else signal)
+                batch.append(stimulus.accepted(source, self._services.settings.agents))
+            except InvalidSignal as error:
+                raise InvalidSignal(f"signals[{index}]: {error}") from None
+        return self._services.intake.submit_many(batch)
+
     def run(self, run_id: str) -> Run:
-        return as_run(RunState.rebuild(self.entries(run_id)))
+        return Run(**self.run_fields(run_id))
+
+    def run_fields(self, run_id: str) -> dict[str, Json]:
+        return run_fields(RunState.rebuild(self.entries(run_id)))
 
     def entries(self, run_id: str) -> list[Entry]:
         if not (entries := self._services.runs.entries([well_formed(run_id)]).get(run_id)):

@@ -6,6 +6,7 @@ from collections.abc import Collection
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic_core import from_json, to_json
 
 from vagus.errors import InvalidSignal
 from vagus.events import Accepted
@@ -69,6 +70,18 @@ class Stimulus(BaseModel):
             raise InvalidSignal(f"Invalid signal: {'; '.join(map(_problem, error.errors()))}.") from None
         except ValueError as error:
             raise InvalidSignal(f"Invalid signal: {error}.") from None
+
+    @classmethod
+    def from_python(cls, fields: Any) -> Self:
+        """As `parse`. It shares nothing with `fields`, which the caller may go on changing."""
+        stimulus = cls.parse(fields)
+        if len(encoded := to_json(fields)) > MAX_BYTES:
+            raise InvalidSignal(f"The signal is too large: {len(encoded):,} bytes, and the limit is 4 MiB.")
+        return (
+            stimulus
+            if stimulus.payload is None and not stimulus.meta
+            else cls.model_validate(from_json(encoded))
+        )
 
     def accepted(self, source: str, agents: Collection[str], key: str | None = None) -> Accepted:
         """`key` is the caller's idempotency key."""

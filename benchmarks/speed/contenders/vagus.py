@@ -1,11 +1,6 @@
-"""Vagus, through its public API. Every setting is the default but the daily token ceiling.
-
-`inject` returns once the run is on disk, so a crowd is submitted from a small pool of threads, as a user with
-many runs would do it: their commits are then shared.
-"""
+"""Vagus, through its public API. Every setting is the default but the daily token ceiling."""
 
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 from benchmarks.speed import workload
@@ -13,7 +8,6 @@ from benchmarks.speed.contenders import KEY, MODEL, Agent, Setup
 from benchmarks.speed.workload import PROMPT, Work, expect
 from vagus import Action, Host, tool
 
-SUBMITTERS = 16
 NO_CEILING = 10**15
 
 
@@ -38,8 +32,7 @@ def agent(setup: Setup, work: Work) -> Iterator[Agent]:
             return done.answer or done.error
 
         def crowd(runs: int) -> list[object]:
-            with ThreadPoolExecutor(SUBMITTERS) as pool:
-                handles = list(pool.map(running.inject, [PROMPT] * runs))
+            handles = running.inject_many([PROMPT] * runs)
             return [(done := handle.wait()).answer or done.error for handle in handles]
 
         def stored() -> int:
