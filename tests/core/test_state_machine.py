@@ -169,7 +169,7 @@ class OneRun(RuleBasedStateMachine):
                 self.report(Reviewed(reviews=self.reviews(choose, letter.calls)))
             case Perform():
                 for call_id, review in letter.calls:
-                    self.start(letter.step, call_id, review)
+                    self.start(letter.ticket, letter.step, call_id, review)
 
     def decision(self, choose):
         kind = choose(["model"] * 8 + ["plan", "unusable", "answer"])
@@ -184,7 +184,7 @@ class OneRun(RuleBasedStateMachine):
         reviews = self.reviews(choose, enumerate(calls)) if kind == "model" else ()
         return Decided(origin=kind, message=AssistantMessage(calls=calls), reviews=reviews)
 
-    def start(self, step, call_id, review):
+    def start(self, ticket, step, call_id, review):
         stored = RunState.rebuild(self.disk.durable)
         if review.effect != "none":
             assert stored.step == step and stored.slots[review.index].claim, (
@@ -196,19 +196,21 @@ class OneRun(RuleBasedStateMachine):
         if review.effect == "unsafe":
             self.starts[step, review.index] += 1
             assert self.starts[step, review.index] == 1, "a side effect ran twice"
-        self.flying.append((call_id, review))
+        self.flying.append((ticket, call_id, review))
 
     def tool_returns(self, choose):
-        call_id, review = self.flying.pop(choose(range(len(self.flying))))
+        """It may be late: its run may have been interrupted meanwhile."""
+        ticket, call_id, review = self.flying.pop(choose(range(len(self.flying))))
         how = choose(["value", "value", "value", "error", "timeout", "sleep"])
         if how == "sleep" and review.effect == "idempotent":
-            self.driver.suspend(self.run.ticket, review.index, Sleep(5))
+            self.driver.suspend(ticket, review.index, Sleep(5))
             self.pump()
             return
         result = failure(how) if how in ("error", "timeout") else success(self.state.seq)
         unknown = how == "timeout" and review.effect == "unsafe"
         common = {"index": review.index, "call_id": call_id, "tool": review.tool, "limit": 9, "seconds": 0}
-        self.report(Observed(result=result, unknown=unknown, **common))
+        self.driver.report(ticket, Observed(result=result, unknown=unknown, **common), None)
+        self.pump()
 
     @precondition(lambda self: self.ring)
     @rule()
