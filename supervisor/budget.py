@@ -7,6 +7,8 @@ from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from msgspec import Struct
+
 from vagus.clock import Clock
 from vagus.config.settings import Settings
 from vagus.conversation import BudgetSpent, Usage
@@ -65,14 +67,16 @@ class Ledger:
 
     def check(self, family: Account | None) -> None:
         settings = self._settings
-        self._catch_up_with_others(family)
+        if self._shared:
+            self._catch_up_with_others(family)
         with self._lock:
             self._current_day().check("DAILY", settings.daily_tokens, settings.daily_usd)
             if family is not None:
                 family.check("RUN", settings.run_tokens, settings.run_usd)
 
     def today(self) -> Account:
-        self._catch_up_with_others(None)
+        if self._shared:
+            self._catch_up_with_others(None)
         return self._current_day()
 
     def add(self, family: Account | None, usage: Usage) -> None:
@@ -93,9 +97,8 @@ class Ledger:
         return self._today
 
     def _catch_up_with_others(self, family: Account | None) -> None:
-        if self._shared:
-            with contextlib.suppress(Unavailable):  # this host's own spending still counts
-                self._catch_up(family)
+        with contextlib.suppress(Unavailable):  # this host's own spending still counts
+            self._catch_up(family)
 
     def _catch_up(self, family: Account | None) -> None:
         today = self._current_day()
@@ -109,8 +112,7 @@ class Ledger:
                 family.at_least(*kin[0])
 
 
-@dataclass(frozen=True, slots=True)
-class RunMeter:
+class RunMeter(Struct, frozen=True):
     """A `Meter`. A reply is followed by a letter anyway, so only a failure needs to `wake` the Supervisor."""
 
     _ledger: Ledger

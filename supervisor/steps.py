@@ -98,14 +98,18 @@ def _after_steps(state: RunState, stop_reason: str) -> Finished:
 
 def _next_call(state: RunState, settings: Settings, now: float) -> Step:
     assert state.decision is not None
-    pending = [slot for slot in state.slots if slot.observed is None]
-    if state.decision.origin == "plan":
-        del pending[1:]
     after_unknown = state.step in state.unknown.values()
-    for slot in pending:
-        if settled := _without_running(slot, after_unknown, settings):
-            return settled
-    if stale := [slot for slot in pending if not slot.current]:
+    pending, stale = [], []
+    for slot in state.slots:
+        if slot.observed is None:
+            if settled := _without_running(slot, after_unknown, settings):
+                return settled
+            pending.append(slot)
+            if not slot.current:
+                stale.append(slot)
+            if state.decision.origin == "plan":
+                break
+    if stale:
         return _gate(state, stale, settings)
 
     first = pending[0]

@@ -55,7 +55,7 @@ class Supervisor(DaemonActor):
         self._uncommitted = 0
 
     def receive(self, letter: Any) -> None:
-        if isinstance(letter, Poll):
+        if type(letter) is Poll:
             self.services.post.poll_pending = False
         while self._driver.record_spending():
             self._commit(more_to_come=True)

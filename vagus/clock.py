@@ -68,6 +68,8 @@ class Agenda:
 class SystemClock:
     """Real time. Its timers have a thread of their own, so no busy loop or actor can delay a deadline."""
 
+    now = staticmethod(time.time)
+
     def __init__(self) -> None:
         self._agenda = Agenda()
         self._lock = threading.Lock()
@@ -76,9 +78,6 @@ class SystemClock:
         self._closed = False
         self._thread = threading.Thread(target=self._run, name="vagus-clock", daemon=True)
         self._thread.start()
-
-    def now(self) -> float:
-        return time.time()
 
     def later(self, delay: float, callback: Callable[[], object]) -> Timer:
         when = time.monotonic() + delay

@@ -66,10 +66,10 @@ class Usage(Record):
     def __add__(self, other: "Usage") -> "Usage":
         priced = self.usd is not None or other.usd is not None
         return Usage(
-            model_calls=self.model_calls + other.model_calls,
-            input_tokens=self.input_tokens + other.input_tokens,
-            output_tokens=self.output_tokens + other.output_tokens,
-            usd=(self.usd or 0) + (other.usd or 0) if priced else None,
+            self.model_calls + other.model_calls,
+            self.input_tokens + other.input_tokens,
+            self.output_tokens + other.output_tokens,
+            (self.usd or 0) + (other.usd or 0) if priced else None,
         )
 
 

@@ -18,7 +18,7 @@ class Redactor:
 
     def finds(self, text: str) -> bool:
         """Whether a secret is in `text`, plainly or as JSON spells it."""
-        return any(spelling in text for spelling in self._spellings)
+        return any(map(text.__contains__, self._spellings))
 
     def text(self, text: str) -> str:
         for spelling in self._spellings:

@@ -37,4 +37,4 @@ class Signal(Frozen):
 
 def private_copy(signal: Signal) -> Signal:
     """For a user's function. The original's payload and meta are also the run's record."""
-    return signal.model_copy(update={"payload": clone(signal.payload), "meta": clone(signal.meta)})
+    return Signal(**clone(vars(signal)))

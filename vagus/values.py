@@ -38,7 +38,7 @@ def dump_record(value: Record | Sequence[object]) -> str:
 
 def check_json(value: object, where: str) -> None:
     """Raise `ValueError`, naming `where`, unless `value` comes back unchanged from UTF-8 JSON."""
-    if value is None or (type(value) is str and value.isascii()):
+    if value is None or (type(value) is str and value.isascii()) or (type(value) is dict and _is_flat(value)):
         return
     pending = [(value, 1)]
     while pending:
@@ -136,7 +136,6 @@ class _Conversion:
             self._path.remove(id(value))
 
 
-_CONTAINERS = (dict, list)
 _TEXTS = (str, bytes, bytearray)
 _CHARS_PER_ITEM = 8
 _SMALL = 2**63
@@ -152,13 +151,7 @@ def _unwrapped(value: object) -> object:
 
 def clone(value: Json) -> Json:
     """A copy that its receiver may change freely."""
-    if isinstance(value, dict):
-        copy = value.copy()
-        for key, item in value.items():
-            if isinstance(item, _CONTAINERS):
-                copy[key] = clone(item)
-        return copy
-    return [clone(item) for item in value] if isinstance(value, list) else value
+    return msgspec.to_builtins(value)
 
 
 def loose(value: Json) -> Json:

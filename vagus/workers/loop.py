@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import socket
 import threading
 from collections import deque
 from collections.abc import Callable, Coroutine, Sequence
@@ -20,6 +21,10 @@ class LoopThread:
         self.loop = asyncio.new_event_loop()
         self._closing = self._roused = False
         self._calls: deque[Callable[[], object]] = deque()
+        # A bell of its own takes fewer system calls than `call_soon_threadsafe`, and each gives up the GIL.
+        self._bell, self._ear = socket.socketpair()
+        self._ear.setblocking(False)
+        self.loop.add_reader(self._ear, self._take_calls)
         self._thread = threading.Thread(target=self._run, name=name, daemon=True)
         self._thread.start()
 
@@ -29,8 +34,8 @@ class LoopThread:
         if not self._roused:
             self._roused = True
             try:  # noqa: SIM105  # `suppress` costs as much as the call
-                self.loop.call_soon_threadsafe(self._take_calls)
-            except RuntimeError:
+                self._bell.send(b"!")
+            except OSError:
                 pass
 
     def submit(self, coroutine: Coroutine[Any, Any, T]) -> Future[T]:
@@ -42,6 +47,7 @@ class LoopThread:
         self._thread.join(3 * _PATIENCE)
 
     def _take_calls(self) -> None:
+        self._ear.recv(64)
         self._roused = False
         for _ in range(len(self._calls)):
             try:
@@ -67,3 +73,5 @@ class LoopThread:
             with contextlib.suppress(SystemExit, KeyboardInterrupt):
                 self.loop.run_forever()
         self.loop.close()
+        self._ear.close()
+        self._bell.close()

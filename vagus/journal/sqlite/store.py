@@ -9,6 +9,7 @@ from typing import Any
 from vagus.errors import JournalError, Unavailable
 from vagus.journal.named import named_sql
 from vagus.journal.sqlite import files
+from vagus.journal.sqlite.bulk import as_calls
 from vagus.journal.store import Statement, Then, Violation
 from vagus.journal.writer import STOPPED, Hindered, Writer
 
@@ -88,8 +89,8 @@ class SqliteStore:
         elif statements:
             self._db.execute("BEGIN IMMEDIATE")
             try:
-                for name, params in statements:
-                    self._db.execute(self._sql[name], params)
+                for sql, params in as_calls(statements):
+                    self._db.execute(sql, params)
                 self._db.execute("COMMIT")
             finally:
                 if self._db.in_transaction:
