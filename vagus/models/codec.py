@@ -3,16 +3,16 @@
 import json
 from collections.abc import Iterable
 
-import pydantic_core
+import msgspec
 
 from vagus.values import Json, to_json
 
 
 def dump(value: Json) -> bytes:
     try:
-        return pydantic_core.to_json(value)
-    except pydantic_core.PydanticSerializationError:
-        return pydantic_core.to_json(to_json(value))
+        return msgspec.json.encode(value)
+    except (UnicodeError, TypeError, RecursionError):
+        return msgspec.json.encode(to_json(value))
 
 
 def dump_with_tools(body: dict[str, Json], tools: Iterable[bytes]) -> bytes:
@@ -24,8 +24,8 @@ def dump_with_tools(body: dict[str, Json], tools: Iterable[bytes]) -> bytes:
 def load(text: bytes | str) -> Json:
     """Parse JSON or raise `ValueError`. Lone surrogates and raw newlines in strings are let through."""
     try:
-        return pydantic_core.from_json(text)
-    except (ValueError, TypeError):
+        return msgspec.json.decode(text)
+    except (ValueError, TypeError, RecursionError):
         try:
             decoded = text if isinstance(text, str) else text.decode("utf-8-sig", "replace")
             return json.loads(decoded, strict=False)
