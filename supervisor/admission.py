@@ -1,17 +1,21 @@
 """Which runs start, and when. The queue itself is in the journal. Used on the Supervisor's thread alone."""
 
 from collections import deque
+from collections.abc import Sequence
 from concurrent.futures import Future
 from typing import Protocol
 
 from vagus.actors.base import Services
 from vagus.clock import Timer
 from vagus.errors import JournalError
-from vagus.events import Recovered
+from vagus.events import Accepted, Delegated, Entry, Finished, Held, Recovered, Slept
 from vagus.logs import get_logger
 from vagus.supervisor.books import Books, Resident
 from vagus.supervisor.driver import Driver
 from vagus.supervisor.probation import QUARANTINE, Probation, is_quarantined
+from vagus.supervisor.state import RunState
+
+_NEWS = frozenset({Accepted, Held, Slept, Delegated, Finished})
 
 
 class Placement(Protocol):
@@ -51,6 +55,13 @@ class Admission:
         self._uncommitted: deque[tuple[Future[None], list[str]]] = deque()
         self._alarm: Timer | None = None
         self._alarm_at: float | None = None
+        self._clear = False
+        """Whether the journal holds no run that is queued or waiting, but for the `_news`.
+
+        Then a run in a new session can begin, and any run can end, without a query.
+        """
+        self._news: deque[Entry] = deque()
+        services.feed.listen(self._hear)
 
     def recover(self) -> None:
         """Count the death against each run that was active in it. `poll` then resumes them."""
@@ -67,30 +78,18 @@ class Admission:
             get_logger(actor="supervisor").info("resuming unfinished runs", runs=len(runs))
 
     def poll(self) -> None:
+        newcomers = self._read_news()
         if self._driver.draining or not self._recovered:
-            return
-        self._resume()
-        if self._probation.isolating or not self._room():
             return
         while self._uncommitted and self._uncommitted[0][0].done():
             self._uncommitted.popleft()
-        now = self._services.clock.now()
-        begun = (run for _, runs in self._uncommitted for run in runs)
-        agenda = self._services.runs.agenda(now, self._room(), skip=begun)
-        # A resident may have moved on from what the journal says. Its eviction will bring another poll.
-        for run in self._books.load([run for run in agenda.due if run not in self._books.residents]):
-            if self._driver.end_wait(run):
-                self.woken(run)
-                # Until that is committed, it hides other due runs from the query.
-                self._books.after_commit(self._services.post.wake)
-        ready = agenda.ready[: self._room()]
-        for run in self._books.load(ready):
-            if run.state.status == "queued":
-                # One that an earlier process accepted may be what killed it, before `Began` was stored.
-                self._driver.begin(run, once_committed=run.state.created_at < self._started_at)
-        if ready and (commit := self._books.commit()):
-            self._uncommitted.append((commit, ready))
-        self._set_alarm(agenda.next_wake)
+        if self._clear and len(newcomers) <= self._room():
+            self._begin([Resident(RunState.rebuild([entry])) for entry in newcomers])
+        else:
+            self._clear = False
+            self._resume()
+            if self._room() and not self._probation.isolating:
+                self._follow_agenda()
 
     def woken(self, run: Resident) -> None:
         """It goes ahead of the queue. One that a person has answered does not even wait for a slot."""
@@ -101,6 +100,47 @@ class Admission:
 
     def drain(self) -> None:
         self._set_alarm(None)
+
+    def _hear(self, entry: Entry) -> None:
+        """Runs on the store's thread, before the entry's run can leave memory."""
+        if type(entry.fact) in _NEWS:
+            self._news.append(entry)
+
+    def _read_news(self) -> list[Entry]:
+        """The first entry of each run that opens a session, and that nothing has happened to since."""
+        newcomers: dict[str, Entry] = {}
+        for _ in range(len(self._news)):
+            entry = self._news.popleft()
+            if isinstance(entry.fact, Finished):
+                newcomers.pop(entry.run, None)
+            elif not (isinstance(entry.fact, Accepted) and entry.fact.first):
+                self._clear = False
+            elif entry.run not in self._books.residents:
+                newcomers[entry.run] = entry
+        return list(newcomers.values())
+
+    def _follow_agenda(self) -> None:
+        now = self._services.clock.now()
+        begun = (run for _, runs in self._uncommitted for run in runs)
+        agenda = self._services.runs.agenda(now, self._room(), skip=begun)
+        # A resident may have moved on from what the journal says. Its eviction will bring another poll.
+        for run in self._books.load([run for run in agenda.due if run not in self._books.residents]):
+            if self._driver.end_wait(run):
+                self.woken(run)
+                # Until that is committed, it hides other due runs from the query.
+                self._books.after_commit(self._services.post.wake)
+        ready = self._books.load(agenda.ready[: self._room()])
+        self._begin(ready)
+        self._set_alarm(agenda.next_wake)
+        self._clear = agenda.pending == len(ready) and self._probation.is_over
+
+    def _begin(self, runs: Sequence[Resident]) -> None:
+        for run in runs:
+            if run.state.status == "queued":
+                # One that an earlier process accepted may be what killed it, before `Began` was stored.
+                self._driver.begin(run, once_committed=run.state.created_at < self._started_at)
+        if runs and (commit := self._books.commit()):
+            self._uncommitted.append((commit, [run.state.id for run in runs]))
 
     def _room(self) -> int:
         return max(0, self._services.settings.max_active - len(self._driver.active))

@@ -168,9 +168,9 @@ class Books:
             services.post.send(Refused(runs, tuple(commit.entries), tuple(commit.commands), str(error)))
             return
         if error is None:
+            services.feed.publish(commit.entries)  # first, so that listeners hear before any eviction
             for action in commit.actions:
                 services.post.send(Resume(action))
-            services.feed.publish(commit.entries)
             for state in commit.finished:
                 services.feed.conclude(state.id, partial(run_fields, state))
         for command in commit.commands:

@@ -33,6 +33,11 @@ class Probation:
         current = self._on_trial or (self._suspects[0] if self._suspects else None)
         return current is not None and current[1] >= ISOLATED
 
+    @property
+    def is_over(self) -> bool:
+        """Whether every run has resumed."""
+        return not (self._suspects or self._others)
+
     def take(self) -> str | None:
         """The next run that may resume now."""
         if self._on_trial is None and self._suspects:

@@ -26,6 +26,8 @@ class Agenda(NamedTuple):
     due: list[str]
     """Waiting runs whose time has come."""
     next_wake: float | None
+    pending: int
+    """How many runs are queued or waiting in all."""
 
 
 class RunLog:
@@ -61,8 +63,8 @@ class RunLog:
         return {run: sorted(entries, key=_SEQ) for run, entries in found.items() if entries}
 
     def agenda(self, now: float, room: int, skip: Iterable[str]) -> Agenda:
-        [(ready, due, next_wake)] = self.store.read("agenda", now=now, room=room, skip=json.dumps([*skip]))
-        return Agenda(msgspec.json.decode(ready), msgspec.json.decode(due), next_wake)
+        [(ready, due, *rest)] = self.store.read("agenda", now=now, room=room, skip=json.dumps([*skip]))
+        return Agenda(msgspec.json.decode(ready), msgspec.json.decode(due), *rest)
 
     def running(self) -> list[str]:
         return [run for (run,) in self.store.read("running_runs")]

@@ -18,7 +18,8 @@ SELECT to_json(ARRAY(SELECT id FROM runs
                        AND id NOT IN (SELECT json_array_elements_text(:skip::json))
                      ORDER BY background, turn LIMIT :room))::text,
        to_json(ARRAY(SELECT id FROM runs WHERE wake_at <= :now ORDER BY wake_at, number LIMIT :room))::text,
-       (SELECT min(wake_at) FROM runs WHERE wake_at > :now);
+       (SELECT min(wake_at) FROM runs WHERE wake_at > :now),
+       (SELECT coalesce(sum(runs), 0)::bigint FROM tallies WHERE status IN ('queued', 'waiting'));
 
 -- name: running_runs
 SELECT id FROM runs WHERE turn IS NOT NULL AND status = 'running' ORDER BY number;

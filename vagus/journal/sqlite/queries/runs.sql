@@ -16,7 +16,8 @@ SELECT (SELECT json_group_array(id)
               WHERE status = 'queued' AND turn IS NOT NULL AND id NOT IN (SELECT value FROM json_each(:skip))
               ORDER BY background, turn LIMIT :room)),
        (SELECT json_group_array(id) FROM (SELECT id FROM runs WHERE wake_at <= :now ORDER BY wake_at LIMIT :room)),
-       (SELECT min(wake_at) FROM runs WHERE wake_at > :now);
+       (SELECT min(wake_at) FROM runs WHERE wake_at > :now),
+       (SELECT sum(runs) FROM tallies WHERE status IN ('queued', 'waiting'));
 
 -- name: running_runs
 SELECT id FROM runs INDEXED BY one_turn_per_session WHERE turn IS NOT NULL AND status = 'running' ORDER BY number;
