@@ -92,8 +92,8 @@ class Ledger:
         return Statement("add_spending", params)
 
     def _current_day(self) -> Account:
-        if (day := int(self._clock.now() // DAY)) > self._day:
-            self._day, self._today = day, Account()
+        if (day := self._clock.now() // DAY) > self._day:
+            self._day, self._today = int(day), Account()
         return self._today
 
     def _catch_up_with_others(self, family: Account | None) -> None:

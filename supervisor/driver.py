@@ -48,6 +48,7 @@ class Driver:
         self._ledger = ledger
         self._riders = riders
         self.active: dict[str, Resident] = {}
+        self.charges = ledger.unrecorded
         self.draining = False
         """Set when the host is stopping: results are still recorded, but nothing more starts."""
 
@@ -75,7 +76,7 @@ class Driver:
     def report(self, ticket: Ticket, fact: Fact, context: Context | None) -> None:
         if (run := self._holder(ticket)) is None:
             return
-        if isinstance(fact, Finished):
+        if type(fact) is Finished:
             self._finish(run, fact)
             return
         self._books.record(run, fact)
@@ -84,16 +85,13 @@ class Driver:
         if not run.expected:
             self._advance(run)
 
-    def record_spending(self) -> bool:
-        """Record one charge. False if there was none."""
-        if not self._ledger.unrecorded:
-            return False
-        run_id, fact = self._ledger.unrecorded.popleft()
+    def record_charge(self) -> None:
+        """Record the oldest of the `charges`."""
+        run_id, fact = self.charges.popleft()
         if run := self.active.get(run_id):
             self._books.record(run, fact)
         else:
             self.salvage(fact)
-        return True
 
     def salvage(self, fact: Fact) -> None:
         """A fact came too late for its run. If it is spending, it still counts toward the day's."""

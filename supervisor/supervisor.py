@@ -57,33 +57,34 @@ class Supervisor(DaemonActor):
     def receive(self, letter: Any) -> None:
         if type(letter) is Poll:
             self.services.post.poll_pending = False
-        while self._driver.record_spending():
-            self._commit(more_to_come=True)
-        self._handle(letter)
+        while self._driver.charges:
+            self._driver.record_charge()
+            self._count_letter()
+        if type(letter) is Report:
+            self._driver.report(letter.ticket, letter.fact, letter.context)
+        else:
+            self._handle(letter)
         if self._drained and not any(run.performing for run in self._driver.active.values()):
             self._drained.set_result(None)
             self._drained = None
-        self._commit(more_to_come=not self.actor_inbox.empty())
+        self._count_letter()
+        if self.actor_inbox.empty():  # while more is about to be recorded, it may share the commit
+            self._uncommitted = 0
+            self._books.commit_soon()
 
     def died(self, error: str) -> None:
         if not self._halted:
             self._keeper.stop()
             self._on_fatal(f"The Supervisor stopped: {error}")
 
-    def _commit(self, *, more_to_come: bool) -> None:
-        """While more is about to be recorded, it may share the commit."""
+    def _count_letter(self) -> None:
         self._uncommitted += 1
         if self._halted or self._uncommitted >= self._placement.letters_per_commit:
             self._uncommitted = 0
             self._books.commit()
-        elif not more_to_come:
-            self._uncommitted = 0
-            self._books.commit_soon()
 
     def _handle(self, letter: object) -> None:
         match letter:
-            case Report():
-                self._driver.report(letter.ticket, letter.fact, letter.context)
             case Resume():
                 letter.action()
             case Poll():

@@ -96,7 +96,9 @@ class OneRun(RuleBasedStateMachine):
             notebook=SimpleNamespace(rollback=lambda run: ((), nothing)),
         )
         self.books = Books(services)
-        self.driver = Driver(services, self.books, SimpleNamespace(meter=lambda *args: None), [])
+        self.driver = Driver(
+            services, self.books, SimpleNamespace(meter=lambda *args: None, unrecorded=()), []
+        )
 
     @property
     def run(self):

@@ -8,7 +8,7 @@ from functools import lru_cache
 
 from msgspec.structs import replace
 
-from vagus.conversation import Message, ToolCall
+from vagus.conversation import Message, ToolCall, ToolMessage
 from vagus.models.codec import load
 from vagus.values import Json, as_text, check_json, to_json, well_formed
 
@@ -74,7 +74,9 @@ def calls_in_value(value: Json) -> tuple[ToolCall, ...]:
 
 def with_unique_ids(calls: tuple[ToolCall, ...], history: Sequence[Message]) -> tuple[ToolCall, ...]:
     """Good ids are kept; empty and repeated ones are minted. Returns `calls` itself if all are good."""
-    taken = {message.call_id for message in history if message.role == "tool"}
+    taken = {message.call_id for message in history if type(message) is ToolMessage}
+    if len(calls) == 1 and calls[0].id.strip() and calls[0].id not in taken:
+        return calls
     unique, minted = [], False
     for call in calls:
         if not call.id.strip() or call.id in taken:

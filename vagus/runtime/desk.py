@@ -2,7 +2,7 @@
 
 import contextlib
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Container, Iterable
 from concurrent.futures import Future, InvalidStateError
 from typing import Any
 
@@ -28,6 +28,8 @@ class Desk:
         self._lock = threading.Lock()
         self._unanswered: set[Future[None]] = set()
         self._closed: str | None = None
+        self.unfinished: Container[str] = ()
+        """Runs that are known not to have finished, without asking the journal."""
 
     def inject(self, stimulus: Stimulus, source: str, key: str | None = None) -> Future[str]:
         """Raises `InvalidSignal`. The future gives the run's id, or fails as `Intake.submit` says."""
@@ -75,7 +77,7 @@ class Desk:
         """Resolved with the finished run. Cancel it to stop waiting."""
         future = self._services.feed.outcome(run_id)
         try:
-            if self._services.runs.status(run_id) in (None, "done"):
+            if run_id not in self.unfinished and self._services.runs.status(run_id) in (None, "done"):
                 with contextlib.suppress(InvalidStateError):
                     future.set_result(self.run(run_id))
         except BaseException:

@@ -173,6 +173,8 @@ class Engine:
             services.runs.store, self.settings, services.clock, shared=self._topology.shared
         )
         driver = Driver(services, books, self._ledger, self._wiring.riders)
+        if not self._topology.shared:
+            self.desk.unfinished = driver.active
         self._keeper = Keeper(services, children, driver.fault)
         placement = self._topology.placement(self._wiring, books, driver)
         self._supervisor = Supervisor.start(services, books, driver, placement, self._keeper, self._fail)
