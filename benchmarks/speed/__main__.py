@@ -23,7 +23,11 @@ def main(arguments: list[str] | None = None) -> int:
     add("--only", action="append", choices=plan.MEASURES, help="take this measurement alone; may be repeated")
     add("--vagus-only", action="store_true", help="reuse the peers' last results, marked as such")
     add("--quick", action="store_true", help="small sizes and one round, to check the harness")
-    add("--rounds", type=int, help=f"how often each case is taken (default {plan.FULL.rounds})")
+    add(
+        "--rounds",
+        type=int,
+        help=f"rounds of each case (default {plan.FULL.rounds}; steps {plan.FULL.step_rounds})",
+    )
     add("--docs", action="store_true", help=f"measure nothing: write {CHART} and print the last tables")
     add("--folder", type=Path, default=ROOT / "build/speed", help="for journals and results (build/speed)")
     options = parser.parse_args(arguments)
@@ -41,9 +45,11 @@ def main(arguments: list[str] | None = None) -> int:
     if not options.quick and file_system(folder) in ("tmpfs", "ramfs"):
         parser.error(f"{folder} is in memory, where a commit costs nothing: give --folder on a real disk")
     sizes = plan.QUICK if options.quick else plan.FULL
+    if options.rounds:
+        sizes = sizes._replace(rounds=options.rounds, step_rounds=options.rounds)
     names = [name for name in plan.MEASURES if name in (options.only or plan.MEASURES)]
     try:
-        _run(path, sizes._replace(rounds=options.rounds or sizes.rounds), names, options.vagus_only)
+        _run(path, sizes, names, options.vagus_only)
     except Broken as error:
         print(error, file=sys.stderr)
         return 1

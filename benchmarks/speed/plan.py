@@ -26,6 +26,8 @@ TOO_LONG_TO_REPEAT = 15
 
 class Sizes(NamedTuple):
     rounds: int = 3
+    step_rounds: int = 9
+    """A step's trial lasts a second, and a shared machine's speed changes from one to the next."""
     warm_up: int = 5
     runs: int = 10
     seconds: float = 1
@@ -38,7 +40,7 @@ class Sizes(NamedTuple):
 
 
 FULL = Sizes()
-QUICK = Sizes(1, warm_up=2, runs=5, seconds=0.2, crowd=50, load_seconds=0.5, idle_seconds=2, events=10_000)
+QUICK = Sizes(1, 1, warm_up=2, runs=5, seconds=0.2, crowd=50, load_seconds=0.5, idle_seconds=2, events=10_000)
 
 
 class Case(NamedTuple):
@@ -55,7 +57,8 @@ def measure(
     with ExitStack() as stack:
         idle = stack.enter_context(serving.idling(lab, sizes.idle_seconds)) if "idle" in names else None
         for name in names:
-            _interleave(list(_cases(lab, sizes, name, contenders, results)), sizes.rounds, results)
+            rounds = sizes.step_rounds if name in ("step", "http") else sizes.rounds
+            _interleave(list(_cases(lab, sizes, name, contenders, results)), rounds, results)
         if idle is not None:
             results.add("idle", "vagus", "sync", idle())
 
