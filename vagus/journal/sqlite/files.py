@@ -55,6 +55,7 @@ def open_for_writing(path: Path) -> sqlite3.Connection:
     with explained(path):
         db = connect(path)
         try:
+            db.execute("PRAGMA page_size = 2048")  # for a new file: a commit rewrites a dozen pages whole
             db.execute("PRAGMA journal_mode = WAL")
             db.execute("PRAGMA synchronous = FULL")
             db.execute("PRAGMA journal_size_limit = 16777216")
