@@ -129,7 +129,7 @@ class Host:
 
         A signal is a text, or a dict of `inject`'s arguments other than `idempotency_key`.
         """
-        if isinstance(signals, str | bytes | dict):
+        if isinstance(signals, str | bytes | dict) or not isinstance(signals, Iterable):
             raise InvalidSignal("inject_many takes a list of signals. For one, use inject.")
         return [RunHandle(self, run) for run in self._engine.desk.inject_many(signals, "python").result()]
 

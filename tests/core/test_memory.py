@@ -58,6 +58,14 @@ def test_relevant_notes_and_their_links_reach_the_model_but_not_the_history(star
     assert [message.text for message in model.requests[1].messages] == ["When is the deploy?", "a", "Thanks"]
 
 
+def test_notes_from_before_a_restart_reach_the_model(start):
+    host = start()
+    host.memory.remember("Deploys", "We deploy on Tuesdays.")
+    host.stop()
+
+    assert "We deploy on Tuesdays." in ask(start(task), "When do we deploy?").answer
+
+
 def test_a_crash_rolls_back_its_own_runs_notes_and_leaves_a_concurrent_runs(start):
     latch, told = Latch(), []
 

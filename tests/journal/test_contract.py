@@ -25,7 +25,7 @@ from tests.journal.rig import (
 from tests.support import WAIT, eventually
 from vagus import JournalError, Unavailable
 from vagus.journal.sqlite import SqliteStore
-from vagus.journal.store import Statement, Violation
+from vagus.journal.store import Statement, Violation, appending
 
 KINDS = ["sqlite", *(pytest.param(kind, marks=pytest.mark.fleet) for kind in ("postgres", "shared"))]
 
@@ -62,6 +62,26 @@ def test_closing_commits_what_is_queued_in_order_and_refuses_the_rest(reopen):
 
     with closing(reopen()) as store:
         assert (order, agenda(store)[0]) == (list(range(500)), [f"r{n}" for n in range(500)])
+
+
+def test_many_histories_in_one_write_keep_their_order_and_every_character(store):
+    texts = [json.dumps([n, AWKWARD]) for n in range(150)]
+    rows = [{"session": f"s\0{n % 2}", "run": f"r{n}", "messages": text} for n, text in enumerate(texts)]
+    put(store, *(Statement("extend_history", row) for row in rows))
+
+    [(stored,)] = store.read("session_history", session="s\x001")
+    assert [messages for _, messages in sorted(json.loads(stored))] == [
+        [n, AWKWARD] for n in range(1, 150, 2)
+    ]
+
+
+def test_rows_too_long_for_one_statement_are_split_in_order():
+    rows = [str(n) * 2**20 for n in range(10)] + ["x" * 9 * 2**20]
+    parts = [statement.params["rows"] for statement in appending(rows)]
+
+    assert ",".join(parts) == ",".join(rows)
+    assert 1 < len(parts) < len(rows)
+    assert all(len(part) <= 8 * 2**20 for part in parts[:-1])
 
 
 @pytest.mark.parametrize("reopen", KINDS[:2], indirect=True)

@@ -25,8 +25,8 @@ class Statement(NamedTuple):
 
 def appending(rows: Sequence[str]) -> list[Statement]:
     """Statements that store `rows`: one, unless that would be too long for a database."""
-    if sum(map(len, rows)) > _MOST_CHARS_AT_ONCE:
-        return [Statement(APPEND, {"rows": row}) for row in rows]
+    if (half := len(rows) // 2) and sum(map(len, rows)) > _MOST_CHARS_AT_ONCE:
+        return appending(rows[:half]) + appending(rows[half:])
     return [Statement(APPEND, {"rows": ",".join(rows)})] if rows else []
 
 
