@@ -21,6 +21,7 @@ from vagus.events import (
     Slept,
     Spent,
 )
+from vagus.journal.runs import Unstorable
 from vagus.journal.store import Statement
 from vagus.logs import wanted
 from vagus.runs import failure, new_id
@@ -76,10 +77,14 @@ class Driver:
     def report(self, ticket: Ticket, fact: Fact, context: Context | None) -> None:
         if (run := self._holder(ticket)) is None:
             return
-        if type(fact) is Finished:
-            self._finish(run, fact)
+        try:
+            if type(fact) is Finished:
+                self._finish(run, fact)
+                return
+            self._books.record(run, fact)
+        except Unstorable as error:
+            self.end(run, "crashed", str(error))
             return
-        self._books.record(run, fact)
         run.context = context or run.context
         run.expected -= 1
         if not run.expected:

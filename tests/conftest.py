@@ -1,15 +1,12 @@
 import contextlib
 import os
 
-import msgspec
 import pytest
 from hypothesis import HealthCheck, settings
 
 from tests.fleet.servers import Postgres
 from vagus import Host
-from vagus.journal.runs import RunLog
 from vagus.testing import ScriptedModel
-from vagus.values import dump_record
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
@@ -55,24 +52,6 @@ def clean_environment(monkeypatch, tmp_path):
         if ours or name.endswith("_API_KEY") or name in ("HEARTBEAT_INTERVAL", "DAEMON_SLEEP_INTERVAL"):
             monkeypatch.delenv(name)
     monkeypatch.setenv("VAGUS_HOME", str(tmp_path / "default-home"))
-
-
-@pytest.fixture(autouse=True)
-def every_fact_reads_back(monkeypatch):
-    """Facts are not validated when they are made, so each one that any test stores is read back here."""
-    prepare, unreadable = RunLog.prepare, []
-
-    def checked(*args):
-        entry, row = prepare(*args)
-        with contextlib.suppress(ValueError):
-            if msgspec.json.decode(dump_record(entry.fact), type=type(entry.fact)) == entry.fact:
-                return entry, row
-        unreadable.append(entry.fact)
-        return entry, row
-
-    monkeypatch.setattr(RunLog, "prepare", checked)
-    yield
-    assert not unreadable
 
 
 @pytest.fixture(scope="session")

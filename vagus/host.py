@@ -120,7 +120,7 @@ class Host:
         from vagus.runtime.stimulus import Stimulus
 
         fields = {"text": text, "payload": payload, "sensor": sensor, "session": session, "agent": agent}
-        fields |= {"strategy": strategy, "private": private, "meta": {} if meta is None else meta}
+        fields |= {"strategy": strategy, "private": private, "meta": meta}
         stimulus = Stimulus.from_python(fields)
         return RunHandle(self, self._engine.desk.inject(stimulus, "python", idempotency_key).result())
 

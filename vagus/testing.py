@@ -38,7 +38,7 @@ class ScriptedModel:
         self._lines = iter(() if callable(script) else [script] if isinstance(script, str) else script)
         self._script: Script = script if callable(script) else self._next_line
         self._delay = delay
-        self._usage = Usage(model_calls=1, input_tokens=tokens[0], output_tokens=tokens[1])
+        self._usage = Usage(model_calls=1, input_tokens=int(tokens[0]), output_tokens=int(tokens[1]))
 
     async def complete(self, request: Request, on_text: OnText) -> Reply:
         self.calls += 1
@@ -52,10 +52,7 @@ class ScriptedModel:
         if isinstance(line, str):
             on_text(line)
             return Reply(AssistantMessage(text=line), self._usage, self.name)
-        calls = tuple(
-            ToolCall(id=f"call_{new_id()}", name=action.tool, arguments=to_json(action.params))
-            for action in ([line] if isinstance(line, Action) else line)
-        )
+        calls = (_call(line),) if isinstance(line, Action) else tuple(map(_call, line))
         return Reply(AssistantMessage(calls=calls), self._usage, self.name)
 
     async def close(self) -> None:
@@ -64,6 +61,13 @@ class ScriptedModel:
     def _next_line(self, request: Request) -> Line:
         self.requests.append(request)
         return next(self._lines, ModelError("The script has no more replies."))
+
+
+def _call(action: Action) -> ToolCall:
+    arguments = to_json(action.params)
+    if not (isinstance(action.tool, str) and isinstance(arguments, dict)):
+        raise TypeError(f"An Action takes a tool's name and a dict of arguments, not {action!r:.200}.")
+    return ToolCall(f"call_{new_id()}", action.tool, arguments)
 
 
 class ManualClock:

@@ -151,7 +151,7 @@ def _unwrapped(value: object) -> object:
 
 def clone(value: Json) -> Json:
     """A copy that its receiver may change freely."""
-    return msgspec.to_builtins(value)
+    return msgspec.to_builtins(value, enc_hook=to_json)
 
 
 def loose(value: Json) -> Json:

@@ -14,7 +14,11 @@ from vagus import Action, InvalidSignal, QueueFull, tool
 def test_many_signals_give_their_handles_in_order_and_keep_their_sessions(start):
     host = start(lambda request: " ".join(message.text for message in request.messages))
     meta = {"tags": ["mine"]}
-    signals = ["alone", {"text": "one", "session": "s", "meta": meta}, {"text": "two", "session": "s"}]
+    signals = [
+        {"text": "alone", "meta": None},
+        {"text": "one", "session": "s", "meta": meta},
+        {"text": "two", "session": "s"},
+    ]
     handles = host.inject_many(iter(signals))
     meta["tags"].append("changed")
 
@@ -35,7 +39,7 @@ def test_many_signals_give_their_handles_in_order_and_keep_their_sessions(start)
         ({"text": "a"}, InvalidSignal, "a list of signals"),
         (None, InvalidSignal, "a list of signals"),
         (["fine"] * 21, QueueFull, "VAGUS_MAX_QUEUED"),
-        ([{"text": "a", "session": "s"}] * 20, QueueFull, "its share"),
+        ([{"text": "a", "session": "s"}] * 20, QueueFull, "One session may queue 18"),
     ],
 )
 def test_of_many_signals_all_are_stored_or_none(start, signals, error, cause):

@@ -8,10 +8,11 @@ import threading
 
 import pykka
 import pytest
+from msgspec.structs import replace
 
 from tests.core.kit import Latch, add, adding
 from tests.support import WAIT, ask, errors, results, steps, task, until
-from vagus import Action, Host, InvalidSignal, JournalError, NotFound, ToolError, Unavailable, gate, tool
+from vagus import Action, Host, InvalidSignal, JournalError, NotFound, ToolError, Unavailable, gate, on, tool
 from vagus.conversation import ModelError
 from vagus.testing import ScriptedModel
 
@@ -186,13 +187,49 @@ def test_a_failed_model_is_never_shown_as_success(start):
     assert "no luck" in run.error
 
 
-@pytest.mark.parametrize(("action", "field"), [(Action(5), "name"), (Action("add", [1, 2]), "arguments")])
-def test_a_reply_that_could_not_be_read_back_is_not_stored(start, action, field):
-    host = start([action], tools=[add])
-    run = ask(host)
+@pytest.mark.parametrize("action", [Action(5), Action("add", [1, 2])])
+def test_a_scripts_malformed_action_is_explained(start, action):
+    run = ask(start([action], tools=[add]))
     assert run.stop_reason == "model_error"
-    assert field in run.error
+    assert "a tool's name and a dict of arguments" in run.error
+
+
+def test_values_that_only_act_like_text_or_a_flag_are_stored_as_plain_ones(start):
+    class Text(str):
+        pass
+
+    @on("odd")
+    def reflex(signal):
+        return Text("reflex")
+
+    host = start(
+        [Action("look", {"n": 1}), Action("look", {"n": 2}), Text("model")],
+        tools=[tool(name="look", read_only=1, polling=1)(lambda n: Text(n))],
+        gates=[gate(lambda action, signal: Action(Text(action.tool), action.params))],
+        reflexes=[reflex],
+    )
+    handles = [host.inject("go"), host.inject("go", sensor="odd")]
+    for handle in handles:
+        until(host, handle.id, "finished")
+
+    assert [handle.wait(WAIT).answer for handle in handles] == ["model", "reflex"]
+    assert [detail["result"]["result"] for detail in host.get_run(handles[0].id).details] == ["1", "2"]
+
+
+@pytest.mark.parametrize("line", ["An answer.", adding()])
+def test_a_fact_that_could_not_be_read_back_ends_its_run_and_harms_nothing_else(start, line):
+    class Careless(ScriptedModel):
+        async def complete(self, request, on_text):
+            reply = await super().complete(request, on_text)
+            return replace(reply, message=replace(reply.message, echo=5)) if self.calls == 1 else reply
+
+    host = start(Careless([line, "ok"]), tools=[add])
+    run = ask(host)
+
+    assert run.stop_reason == "crashed"
+    assert "echo" in run.error
     assert host.get_run(run.id) == run
+    assert ask(host).answer == "ok"
 
 
 def test_an_interrupt_ends_the_run_and_leaves_every_call_paired(start):

@@ -67,11 +67,11 @@ class Intake:
         result: Future[T] = Future()
         result.set_running_or_notify_cancel()
         entries = [entry for entry, _ in prepared]
-        sessions = [entry.fact.session for entry in entries if isinstance(entry.fact, Accepted)]
+        runs = [entry.fact for entry in entries if isinstance(entry.fact, Accepted)]
 
         def settle(write: Future[None]) -> None:
             with self._lock:
-                self._settled += len(sessions)
+                self._settled += len(runs)
             try:
                 if isinstance(write.exception(), Violation) and (found := earlier()):
                     result.set_result(found)
@@ -90,7 +90,7 @@ class Intake:
             if found := earlier():
                 result.set_result(found)
                 return result
-            self._take_places(sessions)
+            self._take_places(runs)
         except VagusError as error:
             result.set_exception(error)
         else:
@@ -107,20 +107,23 @@ class Intake:
             raise Conflict(f"That idempotency key was used for a different signal (run {run}).")
         return run
 
-    def _take_places(self, sessions: Sequence[str]) -> None:
+    def _take_places(self, runs: Sequence[Accepted]) -> None:
         """The last tenth of the queue is kept from a session that fills the rest by itself."""
-        most, wanted = self._max_queued, len(sessions)
+        most, wanted = self._max_queued, len(runs)
         if wanted > most:
             raise QueueFull(f"{wanted:,} runs are more than the queue holds: {most:,} (VAGUS_MAX_QUEUED).")
         share = most - most // 10
+        sessions = Counter([accepted.session for accepted in runs if not accepted.first])
+        if max(sessions.values(), default=0) > share + 1:
+            raise QueueFull(f"One session may queue {share:,} runs: nine tenths of VAGUS_MAX_QUEUED.")
         with self._lock:
             if self._submitted + wanted > self._room_until:
                 unsettled = self._submitted - self._settled
                 queued = self._log.queued() + unsettled
                 if queued + wanted > most:
                     raise QueueFull(f"The queue is full: {queued:,} runs are waiting. Try again later.")
-                for session, runs in Counter(sessions if queued + wanted > share else ()).items():
-                    if self._log.unfinished_in(session) + unsettled + runs - 1 > share:
+                for session, count in sessions.items() if queued + wanted > share else ():
+                    if self._log.unfinished_in(session) + unsettled + count - 1 > share:
                         raise QueueFull("This session has used its share of the queue. Try again later.")
                 self._room_until = self._submitted + (share - queued) // 2
             self._submitted += wanted

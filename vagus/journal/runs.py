@@ -1,23 +1,27 @@
 """Runs in the journal: facts in, facts out."""
 
 import json
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from operator import attrgetter
 from typing import NamedTuple
 
 import msgspec
 
-from vagus.errors import JournalError
+from vagus.errors import JournalError, VagusError
 from vagus.events import FACTS, Entry, Fact, Observed
 from vagus.journal.store import Store
 from vagus.redaction import Redactor
 from vagus.runs import Status
-from vagus.values import Json, dump_record, to_json
+from vagus.values import dump_record, to_json
 
 _NEWEST = 2**63 - 1
 _SEQ = attrgetter("seq")
 _FACTS = {kind: msgspec.json.Decoder(fact).decode for kind, fact in FACTS.items()}
 _rows = msgspec.json.Decoder(list[tuple[str, int, int, str, msgspec.Raw]]).decode
+
+
+class Unstorable(VagusError):
+    """A fact has a field of the wrong type."""
 
 
 class Agenda(NamedTuple):
@@ -40,16 +44,24 @@ class RunLog:
     def prepare(
         self, run: str, seq: int, at: float, fact: Fact, attempt: str | None = None
     ) -> tuple[Entry, str]:
-        """The entry as it will be read back, with secrets masked, and its row, for `appending`."""
-        at = round(at * 1e6) / 1e6
+        """The entry as it will be read back, with secrets masked, and its row, for `appending`.
+
+        It really is read back, so a fact that would damage the journal raises `Unstorable` here.
+        """
         try:
-            row = dump_record((run, seq, at, fact.kind, fact, attempt))
+            data = dump_record(fact)
         except UnicodeError:
-            return self.prepare(run, seq, at, _rewritten(fact, to_json), attempt)
-        if self._redactor.secrets and self._redactor.finds(row):
-            fact = _rewritten(fact, self._redactor.value)
-            row = dump_record((run, seq, at, fact.kind, fact, attempt))
-        return Entry(run, seq, at, fact), row
+            data = dump_record(to_json(msgspec.to_builtins(fact, enc_hook=to_json)))
+        if self._redactor.secrets and self._redactor.finds(data):
+            data = dump_record(self._redactor.value(msgspec.json.decode(data)))
+        try:
+            stored = _FACTS[fact.kind](data)
+        except ValueError as error:
+            raise Unstorable(f"The run's {fact.kind!r} event cannot be stored: {error}.") from None
+        at = round(at * 1e6) / 1e6
+        fence = "null" if attempt is None else f'"{attempt}"'
+        row = f'["{run}",{seq},{at:.6f},"{fact.kind}",{data},{fence}]'
+        return Entry(run, seq, at, stored), row
 
     def entries(self, runs: Sequence[str], after: int = -1) -> dict[str, list[Entry]]:
         """Each known run's entries past `after`, in order. The runs keep the order given."""
@@ -107,7 +119,3 @@ class RunLog:
         self.store.write(refusable=True).result()  # results are written without waiting
         rows = self.store.read("find_observation", session=session, call_id=call_id)
         return [msgspec.json.decode(data, type=Observed) for (data,) in rows]
-
-
-def _rewritten(fact: Fact, change: Callable[[Json], Json]) -> Fact:
-    return msgspec.convert(change(msgspec.to_builtins(fact, enc_hook=to_json)), type(fact))

@@ -186,8 +186,6 @@ class Writer:
 
 def _merged(writes: list[_Write]) -> list[Statement]:
     """The writes' statements in order, with neighbouring appends joined."""
-    if len(writes) == 1:
-        return [*writes[0].statements]
     merged: list[Statement] = []
     rows: list[str] = []
     for write in writes:

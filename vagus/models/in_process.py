@@ -1,6 +1,5 @@
 """A `Model` object as a backend: the embedded model, or one given to the host. Runs on the asyncio loop."""
 
-import msgspec
 from msgspec.structs import replace
 
 from vagus.conversation import AssistantMessage, Model, Reply
@@ -22,7 +21,7 @@ class InProcess:
     async def attempt(self, draft: Draft) -> Reply:
         draft.billable = True
         try:
-            reply = _checked(await self._model.complete(draft.request, draft.pass_on))
+            reply = await self._model.complete(draft.request, draft.pass_on)
         except Failure:
             draft.billable = draft.generated() > 0
             raise
@@ -40,8 +39,3 @@ class InProcess:
 
     async def close(self) -> None:
         await self._model.close()
-
-
-def _checked(reply: Reply) -> Reply:
-    """A field of the wrong type would be stored, and its run could then never be read back."""
-    return msgspec.convert(msgspec.to_builtins(reply), Reply)

@@ -151,7 +151,7 @@ class OpenAIReader:
         )
         cost = usage.get("cost")
         if self._provider == "openrouter" and isinstance(cost, int | float) and not usage.get("is_byok"):
-            self._draft.usd = cost if 0 <= cost < 1e6 else None
+            self._draft.usd = float(cost) if 0 <= cost < 1e6 else None
 
 
 def _is_complete(call: CallDraft) -> bool:

@@ -15,6 +15,7 @@ from vagus.signals import INTERNAL_SENSORS, USER_INPUT
 from vagus.values import Json, canonical, check_json
 
 MAX_BYTES = 4 * 2**20
+_NULLABLE = frozenset({"text", "payload", "session", "agent", "strategy", "meta"})
 _CONTROL = re.compile(r"[\x00-\x1f\x7f]")
 
 
@@ -74,6 +75,10 @@ class Stimulus(BaseModel):
     @classmethod
     def from_python(cls, fields: Any) -> Self:
         """As `parse`. It shares nothing with `fields`, which the caller may go on changing."""
+        if isinstance(fields, dict):
+            fields = {
+                name: value for name, value in fields.items() if value is not None or name not in _NULLABLE
+            }
         stimulus = cls.parse(fields)
         if len(encoded := to_json(fields)) > MAX_BYTES:
             raise InvalidSignal(f"The signal is too large: {len(encoded):,} bytes, and the limit is 4 MiB.")

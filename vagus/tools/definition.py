@@ -67,6 +67,7 @@ class Tool(Generic[P, R]):
             value = getattr(self, option)
             if value is not None and not (isinstance(value, kind) and value > 0):
                 raise ConfigError(f"Tool {self.name}: {option} must be a positive number, not {value!r}.")
+        object.__setattr__(self, "polling", bool(self.polling))  # it is stored with each call
         object.__setattr__(self, "spec", ToolSpec(self.name, self.description, self.parameters.schema))
         object.__setattr__(self, "on_loop", self.isolated or inspect.iscoroutinefunction(self.function))
 
