@@ -21,6 +21,15 @@ Handler = Callable[[Request], Awaitable[Response]]
 Headers = Mapping[bytes, bytes]
 
 
+class _WholeRequest(Request):
+    def __init__(self, scope: Scope, receive: Receive, body: bytes) -> None:
+        super().__init__(scope, receive)
+        self._whole = body
+
+    async def body(self) -> bytes:
+        return self._whole
+
+
 class Guard:
     """A route gets a request that is allowed, whole and within the size limit.
 
@@ -43,9 +52,11 @@ class Guard:
                 if path not in _PAGES and not path.startswith("/console/"):
                     self._check_key(headers, path)
                 _check_type(headers)
-            receive = _replaying(await _whole_body(headers, receive), receive)
+            body = await _whole_body(headers, receive)
             if scope["method"] == "POST" and (handler := self._shortcuts.get(path)):
-                app = await handler(Request(scope, receive))
+                app = await handler(_WholeRequest(scope, receive, body))
+            else:
+                receive = _replaying(body, receive)
         except ClientDisconnect:
             return
         except Exception as error:

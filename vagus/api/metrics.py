@@ -1,6 +1,8 @@
 """Prometheus metrics. Counters follow the journal's entries; gauges are read from the status when scraped."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import cache
+from typing import TypeVar
 
 from fastapi import APIRouter
 from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessCollector, generate_latest
@@ -17,6 +19,13 @@ _STOP_REASONS = (
     *("budget", "timeout", "interrupted", "model_error", "crashed", "quarantined"),
 )
 
+M = TypeVar("M", Counter, Histogram)
+
+
+def _series(metric: M) -> Callable[..., M]:
+    """`metric.labels`, which costs more than the counting does, remembered."""
+    return cache(metric.labels)
+
 
 class _Counts:
     """`count` runs on the store's thread."""
@@ -31,37 +40,39 @@ class _Counts:
         self._registry = engine.services.registry
         self._began: dict[str, float] = {}
         self._accepted = counter("runs_accepted", "Signals that were accepted.")
-        self._finished = counter("runs_finished", "Runs that finished.", "stop_reason")
+        self._finished = _series(counter("runs_finished", "Runs that finished.", "stop_reason"))
         self._run_time = histogram("run_duration_seconds", "From a run's first step to its outcome.")
-        self._model_calls = counter("model_calls", "Calls to models, retries included.", "model")
-        self._tokens = counter("model_tokens", "Tokens that models read and wrote.", "model", "direction")
-        self._dollars = counter("model_cost_usd", "Dollars spent on models of known price.", "model")
-        self._tool_calls = counter("tool_calls", "Tool calls, by how they ended.", "tool", "outcome")
-        self._tool_time = histogram("tool_duration_seconds", "How long tools took.", "tool")
+        self._model_calls = _series(counter("model_calls", "Calls to models, retries included.", "model"))
+        self._tokens = _series(
+            counter("model_tokens", "Tokens that models read and wrote.", "model", "direction")
+        )
+        self._dollars = _series(counter("model_cost_usd", "Dollars spent on models of known price.", "model"))
+        self._tool_calls = _series(counter("tool_calls", "Tool calls, by how they ended.", "tool", "outcome"))
+        self._tool_time = _series(histogram("tool_duration_seconds", "How long tools took.", "tool"))
         for reason in _STOP_REASONS:  # an alert on an increase misses a series that begins at 1
-            self._finished.labels(reason)
+            self._finished(reason)
 
     def count(self, entry: Entry) -> None:
         match fact := entry.fact:
             case Spent(model=model, usage=usage):
-                self._model_calls.labels(model).inc(usage.model_calls)
-                self._tokens.labels(model, "input").inc(max(0, usage.input_tokens))
-                self._tokens.labels(model, "output").inc(max(0, usage.output_tokens))
+                self._model_calls(model).inc(usage.model_calls)
+                self._tokens(model, "input").inc(max(0, usage.input_tokens))
+                self._tokens(model, "output").inc(max(0, usage.output_tokens))
                 if usage.usd:
-                    self._dollars.labels(model).inc(usage.usd)
+                    self._dollars(model).inc(usage.usd)
             case Observed():
                 # A model can invent any number of names, and each would be a series for good.
                 tool = fact.tool if fact.tool in self._registry.kit.tools else "other"
                 outcome = "not_run" if fact.seconds is None else fact.result["status"]
-                self._tool_calls.labels(tool, "unknown" if fact.unknown else outcome).inc()
+                self._tool_calls(tool, "unknown" if fact.unknown else outcome).inc()
                 if fact.seconds is not None:
-                    self._tool_time.labels(tool).observe(fact.seconds)
+                    self._tool_time(tool).observe(fact.seconds)
             case Accepted():
                 self._accepted.inc()
             case Began():
                 self._began.setdefault(entry.run, entry.at)
             case Finished():
-                self._finished.labels(fact.stop_reason).inc()
+                self._finished(fact.stop_reason).inc()
                 if (began := self._began.pop(entry.run, None)) is not None:
                     self._run_time.observe(entry.at - began)
 

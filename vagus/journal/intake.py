@@ -113,8 +113,8 @@ class Intake:
         if wanted > most:
             raise QueueFull(f"{wanted:,} runs are more than the queue holds: {most:,} (VAGUS_MAX_QUEUED).")
         share = most - most // 10
-        sessions = Counter([accepted.session for accepted in runs if not accepted.first])
-        if max(sessions.values(), default=0) > share + 1:
+        named = [accepted.session for accepted in runs if not accepted.first]
+        if len(named) > share + 1 and max(Counter(named).values()) > share + 1:
             raise QueueFull(f"One session may queue {share:,} runs: nine tenths of VAGUS_MAX_QUEUED.")
         with self._lock:
             if self._submitted + wanted > self._room_until:
@@ -122,7 +122,7 @@ class Intake:
                 queued = self._log.queued() + unsettled
                 if queued + wanted > most:
                     raise QueueFull(f"The queue is full: {queued:,} runs are waiting. Try again later.")
-                for session, count in sessions.items() if queued + wanted > share else ():
+                for session, count in Counter(named).items() if queued + wanted > share else ():
                     if self._log.unfinished_in(session) + unsettled + count - 1 > share:
                         raise QueueFull("This session has used its share of the queue. Try again later.")
                 self._room_until = self._submitted + (share - queued) // 2
