@@ -33,7 +33,8 @@ class Sizes(NamedTuple):
     seconds: float = 1
     crowd: int = 1000
     delay: float = 0.2
-    load_seconds: float = 3
+    load_seconds: float = 10
+    """A shorter load flatters: at first the runs only open connections, and leave injections the CPU."""
     idle_seconds: float = 65
     """Long enough to take in a heartbeat."""
     events: int = 1_000_000
