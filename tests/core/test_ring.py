@@ -232,6 +232,21 @@ def test_a_fact_that_could_not_be_read_back_ends_its_run_and_harms_nothing_else(
     assert ask(host).answer == "ok"
 
 
+@pytest.mark.parametrize(("field", "value"), [("input_tokens", 2.5), ("output_tokens", True), ("usd", "1")])
+def test_a_models_malformed_usage_fails_its_run_and_not_the_host(start, field, value):
+    class Careless(ScriptedModel):
+        async def complete(self, request, on_text):
+            reply = await super().complete(request, on_text)
+            return replace(reply, usage=replace(reply.usage, **{field: value})) if self.calls == 1 else reply
+
+    host = start(Careless(["An answer.", "ok"]))
+    run = ask(host)
+
+    assert run.stop_reason == "model_error"
+    assert field in run.error
+    assert ask(host).answer == "ok"
+
+
 def test_an_interrupt_ends_the_run_and_leaves_every_call_paired(start):
     latch = Latch()
     model = ScriptedModel([[adding(), Action("block"), adding(7)], "next"])

@@ -1,8 +1,9 @@
 """A `Model` object as a backend: the embedded model, or one given to the host. Runs on the asyncio loop."""
 
+import msgspec
 from msgspec.structs import replace
 
-from vagus.conversation import AssistantMessage, Model, Reply
+from vagus.conversation import AssistantMessage, Model, Reply, Usage
 from vagus.errors import describe
 from vagus.models.draft import Draft
 from vagus.models.failures import Failure, Permanent
@@ -22,6 +23,8 @@ class InProcess:
         draft.billable = True
         try:
             reply = await self._model.complete(draft.request, draft.pass_on)
+            # It is charged before the journal could refuse it, so it is checked here.
+            msgspec.convert(msgspec.to_builtins(reply.usage), Usage)
         except Failure:
             draft.billable = draft.generated() > 0
             raise
