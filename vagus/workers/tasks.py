@@ -263,8 +263,10 @@ class Task(Struct, eq=False, kw_only=True):
             self.scope.tasks.remove(self)
         except KeyError:
             return False
-        if self._deadline is not None:
-            self._deadline.cancel()
+        # The deadline refers back to this task. Kept, it would leave the run to the garbage collector.
+        deadline, self._deadline = self._deadline, None
+        if deadline is not None:
+            deadline.cancel()
         return True
 
     def _give_up(self) -> None:
