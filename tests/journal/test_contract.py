@@ -26,7 +26,7 @@ from tests.support import WAIT, eventually
 from vagus import JournalError, Unavailable
 from vagus.journal.outbox import OutboxLog, part_sent
 from vagus.journal.sqlite import SqliteStore
-from vagus.journal.store import EventRow, Statement, Violation, appending
+from vagus.journal.store import ADD_PROMPTS, EventRow, PromptRow, Statement, Violation, appending
 from vagus.memory.words import query_words
 from vagus.run.facts import Accepted
 
@@ -76,6 +76,22 @@ def test_many_histories_in_one_write_keep_their_order_and_every_character(store)
     assert [messages for _, messages in sorted(json.loads(stored))] == [
         [n, AWKWARD] for n in range(1, 150, 2)
     ]
+
+
+@pytest.mark.parametrize("count", [1, 2, 8, 9, 40])
+def test_any_number_of_rows_in_one_write_are_stored_alike_or_not_at_all(store, count):
+    def rows(seqs):
+        return [row for seq in seqs for row in event("run", seq, "marked", text=AWKWARD).params["rows"]]
+
+    prompts = [PromptRow("run", seq, 0, None, json.dumps(AWKWARD)) for seq in range(count)]
+    put(store, accepted("run"))
+    put(store, *appending(rows(range(1, count + 1))), *appending(prompts, ADD_PROMPTS))
+    with pytest.raises(Violation):
+        put(store, *appending(rows([count + 1, *range(count + 2, 2 * count), 1])))
+
+    stored = [store.read("get_event", id="run", seq=seq) for seq in range(1, count + 2)]
+    assert stored == [[(1.5, "marked", row.data)] for row in rows(range(count))] + [[]]
+    assert store.read("prompts_of_run", run="run") == [(row.seq, 0, row.data) for row in prompts]
 
 
 def test_rows_too_long_for_one_statement_are_split_in_order():

@@ -8,8 +8,10 @@ import contextlib
 import sqlite3
 import threading
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future
+from functools import cache
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +24,8 @@ from vagus.journal.store import ADD_PROMPTS, APPEND, Statement, Then, Violation
 from vagus.journal.writer import STOPPED, StoreUnavailable, Writer
 
 _IDLE_READERS = 4
+_FEW_ROWS = 8
+"""Up to this many rows are bound as plain values. As JSON, a coding step takes 5% more CPU."""
 _PATIENCE = 20.0
 _RETRY_SECONDS = 0.002
 _CANNOT_OPEN = "one of its files cannot be opened, probably for lack of file descriptors"
@@ -119,23 +123,39 @@ class SqliteStore:
             raise files.explain(self.path, error) from error
 
     def _execute(self, statements: list[Statement]) -> None:
-        if not statements:
-            return
-        self._db.execute("BEGIN IMMEDIATE")
-        try:
-            for statement in statements:
-                self._db.execute(self._sql[statement.name], _parameters(statement))
-            self._db.execute("COMMIT")
-        finally:
-            if self._db.in_transaction:
-                self._db.execute("ROLLBACK")
+        if len(statements) == 1:  # it is a transaction by itself
+            self._db.execute(*self._bound(statements[0]))
+        elif statements:
+            self._db.execute("BEGIN IMMEDIATE")
+            try:
+                for statement in statements:
+                    self._db.execute(*self._bound(statement))
+                self._db.execute("COMMIT")
+            finally:
+                if self._db.in_transaction:
+                    self._db.execute("ROLLBACK")
+
+    def _bound(self, statement: Statement) -> tuple[str, Mapping[str, Any] | Sequence[Any]]:
+        """The SQL and its parameters. One call into SQLite stores all of an append's rows.
+
+        Many rows go as one JSON list, since SQLite would compile another statement for each number of them.
+        """
+        name, params = statement
+        sql = self._sql[name]
+        if name not in (APPEND, ADD_PROMPTS):
+            return sql, params
+        rows = params["rows"]
+        is_few = len(rows) <= _FEW_ROWS
+        if name == APPEND:
+            as_data = str if is_few else msgspec.Raw
+            rows = [(row.run, row.seq, row.at, row.kind, as_data(row.data), row.effect) for row in rows]
+        if is_few:
+            return _with_values(sql, len(rows), len(rows[0])), list(chain(*rows))
+        return sql, {"rows": msgspec.json.encode(rows).decode()}
 
 
-def _parameters(statement: Statement) -> Mapping[str, Any]:
-    """Rows become one parameter, so that one call into SQLite stores them all."""
-    if statement.name not in (APPEND, ADD_PROMPTS):
-        return statement.params
-    rows = statement.params["rows"]
-    if statement.name == APPEND:
-        rows = [(row.run, row.seq, row.at, row.kind, msgspec.Raw(row.data), row.effect) for row in rows]
-    return {"rows": msgspec.json.encode(rows).decode()}
+@cache
+def _with_values(sql: str, rows: int, columns: int) -> str:
+    """An `INSERT ... SELECT`, with places for the values of so many rows instead of its `SELECT`."""
+    row = f"({', '.join('?' * columns)})"
+    return f"{sql.partition('SELECT')[0]} VALUES {', '.join([row] * rows)}"
