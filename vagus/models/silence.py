@@ -24,8 +24,8 @@ _TOKENS_A_SECOND = 50
 class SilenceTimer:
     """An `async with` block that raises `TimeoutError` once the reply in `draft` has stalled.
 
-    `heard` is called for every chunk of a stream, so it usually only moves a deadline. The timer is set again
-    when it fires and finds that the deadline has moved.
+    `heard` is called for every chunk of a stream, so it only moves a deadline. The timer fires no later than
+    any deadline that could be set meanwhile, and is set again if it finds that there is time left.
     """
 
     def __init__(self, draft: Draft, model_timeout: float) -> None:
@@ -56,9 +56,6 @@ class SilenceTimer:
         self._deadline = self._progress_due
         if self._draft.is_writing():
             self._deadline = min(self._deadline, now + self._gap)
-        if self._deadline < self._timer.when() and not self.expired:
-            self._timer.cancel()
-            self._arm()
 
     def failure(self) -> Transient:
         """Return the failure for a timer that has expired, and count the reasoning that may be billed."""
@@ -72,11 +69,12 @@ class SilenceTimer:
         )
 
     def _arm(self) -> None:
-        self._timer = self._loop.call_at(self._deadline, self._expire, self._deadline)
+        when = min(self._deadline, self._loop.time() + self._gap)
+        self._timer = self._loop.call_at(when, self._expire, when)
 
-    def _expire(self, deadline: float) -> None:
-        if deadline == self._deadline:
+    def _expire(self, when: float) -> None:
+        if when >= self._deadline:
             self.expired = True
-            self._timeout.reschedule(deadline)
+            self._timeout.reschedule(when)
         else:
             self._arm()
