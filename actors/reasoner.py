@@ -97,6 +97,7 @@ class Reasoner(SupervisedActor):
             request=request,
             on_text=(lambda text: None) if is_checked else partial(self._stream, activation.run),
             end_text=partial(self.feed.end_text, activation.run),
+            report_follows=_reviews_at_once(snapshot),
         )
 
     def _stream(self, run: str, text: str) -> None:
@@ -130,9 +131,7 @@ class Reasoner(SupervisedActor):
 
     def _review(self, message: RunMessage, snapshot: RegistrySnapshot, steps: Steps[Report]) -> Effect:
         """Review calls: at once if only built-in gates can see them, and otherwise as a task."""
-        if snapshot.has_users_gates or "answer" in snapshot.gates_on:
-            return self._in_a_task(message, steps)
-        return at_once(steps)
+        return at_once(steps) if _reviews_at_once(snapshot) else self._in_a_task(message, steps)
 
     def _in_a_task(self, message: RunMessage, steps: Steps[Report]) -> Effect:
         """Send what `steps` gives. They run users' code, so a slow gate delays only this run."""
@@ -171,6 +170,10 @@ class Reasoner(SupervisedActor):
         return start
 
 
+def _reviews_at_once(snapshot: RegistrySnapshot) -> bool:
+    return not (snapshot.has_users_gates or "answer" in snapshot.gates_on)
+
+
 class _ModelCall(RunTask, kw_only=True):
     """Asks the model, on the host's loop.
 
@@ -184,9 +187,12 @@ class _ModelCall(RunTask, kw_only=True):
     request: Request
     on_text: OnText
     end_text: Callable[[], None]
+    report_follows: bool
 
     async def work(self) -> Reply:
-        meter = RunMeter(self.message, self.mailboxes, reply_is_reported=True, on_charge=self.end_text)
+        meter = RunMeter(
+            self.message, self.mailboxes, report_follows=self.report_follows, on_charge=self.end_text
+        )
         try:
             activation = self.message.activation
             is_outdated = partial(activation.is_outdated, self.settings)
