@@ -25,7 +25,7 @@ from vagus.conversation import ModelSettings, Reply, ToolCall, Usage
 from vagus.extensions.deps import RunDeps
 from vagus.extensions.reflexes import Reflex
 from vagus.journal.prompts import PromptRecorder
-from vagus.models.converted import Converted
+from vagus.models.survey import Survey
 from vagus.run.actions import HostAction
 from vagus.run.facts import Accepted, Fact, Finished, Limited, Observed, Review, Spent
 from vagus.run.rulings import ApprovalScope
@@ -89,7 +89,7 @@ class Activation(Struct, frozen=True, eq=False):
     deps: RunDeps = field(default_factory=RunDeps)
     asking: OpenAttempt = field(default_factory=OpenAttempt)
     prompts: PromptRecorder = field(default_factory=PromptRecorder)
-    converted: Converted = field(default_factory=Converted)
+    survey: Survey = field(default_factory=Survey)
 
     def is_outdated(self, settings: LiveSettings) -> bool:
         return self.revision != settings.revision

@@ -201,7 +201,7 @@ class _ModelCall(RunTask, kw_only=True):
                 meter,
                 self.on_text,
                 activation.model,
-                activation.converted,
+                activation.survey,
                 is_outdated,
                 activation.scope.lane,
             )

@@ -5,12 +5,12 @@ import pytest
 from tests.model_server import ModelServer, call
 from tests.support import WAIT, ask, task, until
 from vagus import Action, File, tool
-from vagus.conversation import ModelError, Request, ToolMessage, ToolSpec
+from vagus.conversation import Attempt, ModelError, Request, ToolMessage, ToolSpec
 from vagus.errors import OutcomeUnknown
 from vagus.memory.compaction import turns_to_summarise
 from vagus.models.window import ELIDED, estimate_request, estimate_text
+from vagus.models.wording import as_sent
 from vagus.run.facts import Summarised
-from vagus.run.prompts import with_reading_hints
 from vagus.run.transcript import Notice, with_summary
 from vagus.testing import ManualClock, ScriptedModel
 from vagus.text import truncate
@@ -169,11 +169,11 @@ def test_a_cut_result_names_the_call_that_reads_the_rest_if_there_is_one():
     messages = [ToolMessage("c1", "page", truncate("x" * 9, 5)), ToolMessage("c2", "page", "[5 chars]")]
     able, unable = Request("", messages, [ToolSpec("read_result", "", {})]), Request("", messages)
 
-    assert [message.text for message in with_reading_hints(able).messages] == [
+    assert [message.text for message in as_sent(Attempt("m", able, for_wire=True)).messages] == [
         'xxxxx… [truncated 4 chars] [For the rest, call read_result with call_id="c1".]',
         "[5 chars]",
     ]
-    assert with_reading_hints(unable) is unable
+    assert list(as_sent(Attempt("m", unable, for_wire=True)).messages) == messages
 
 
 @pytest.mark.parametrize("protocol", ["openai", "anthropic", "responses"])

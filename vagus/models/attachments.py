@@ -16,7 +16,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence, Set
 from msgspec import Struct
 from msgspec.structs import replace
 
-from vagus.conversation import Attachment, Message, Request
+from vagus.conversation import Attachment, Message, Request, ToolMessage, UserMessage
 from vagus.file import PDF
 
 IMAGE = "image"
@@ -154,17 +154,10 @@ def kinds_not_taken(complaint: str, request: Request) -> set[str]:
     return shown & {IMAGE} or shown
 
 
-def spelled_out(request: Request) -> Request:
-    """`request` with every file named in its message's text, and only the shown ones left as files."""
-    if not any(files_in(request.messages)):
-        return request
-    messages = list(request.messages)
-    for index, message in enumerate(messages):
-        if message.role != "assistant" and message.files:
-            text = "\n\n".join(filter(None, [message.text, *map(_words, message.files)]))
-            files = tuple(file for file in message.files if file.tokens)
-            messages[index] = replace(message, text=text, files=files)
-    return replace(request, messages=messages)
+def spelled_out(message: UserMessage | ToolMessage) -> Message:
+    """`message` with every file named in its text, and only the shown ones left as files."""
+    text = "\n\n".join(filter(None, [message.text, *map(_words, message.files)]))
+    return replace(message, text=text, files=tuple(file for file in message.files if file.tokens))
 
 
 def data_url(file: Attachment) -> str:

@@ -6,12 +6,12 @@ where it would make a strict provider refuse every later request.
 
 import re
 import secrets
-from collections.abc import Sequence
+from collections.abc import Set
 from functools import lru_cache
 
 from msgspec.structs import replace
 
-from vagus.conversation import Message, ToolCall, ToolMessage
+from vagus.conversation import ToolCall
 from vagus.models.codec import load
 from vagus.text import clean, digest
 from vagus.values import Json, as_text, check_json, to_json
@@ -55,18 +55,14 @@ def calls_in_value(value: Json) -> tuple[ToolCall, ...]:
     return tuple(calls)
 
 
-def with_unique_ids(calls: tuple[ToolCall, ...], history: Sequence[Message]) -> tuple[ToolCall, ...]:
-    """Give a new id to each call whose id is empty or taken. Returns `calls` itself if none needs one."""
-    taken = {message.call_id for message in history if type(message) is ToolMessage}
-    if len(calls) == 1 and calls[0].id.strip() and calls[0].id not in taken:
-        return calls
-    unique, minted = [], False
+def with_unique_ids(calls: tuple[ToolCall, ...], taken: Set[str]) -> tuple[ToolCall, ...]:
+    """Give a new id to each call whose id is empty, is `taken`, or is that of an earlier one."""
+    unique: dict[str, ToolCall] = {}
     for call in calls:
-        if not call.id.strip() or call.id in taken:
-            call, minted = replace(call, id=f"call_{secrets.token_hex(8)}"), True
-        taken.add(call.id)
-        unique.append(call)
-    return tuple(unique) if minted else calls
+        if not call.id.strip() or call.id in taken or call.id in unique:
+            call = replace(call, id=f"call_{secrets.token_hex(8)}")
+        unique[call.id] = call
+    return tuple(unique.values())
 
 
 class WireIds:

@@ -39,7 +39,6 @@ from vagus.logs import get_logger
 from vagus.models import attachments
 from vagus.models.attachments import Reading
 from vagus.models.calls import with_unique_ids
-from vagus.models.converted import Converted
 from vagus.models.failures import (
     Amended,
     Down,
@@ -55,12 +54,13 @@ from vagus.models.file_reader import FileReader
 from vagus.models.given import GivenModel
 from vagus.models.health import Pacing
 from vagus.models.lineup import Lineup
-from vagus.models.omissions import known_of, part_of, refusals_in, task_part, without
+from vagus.models.omissions import known_of, part_of, task_part, without
 from vagus.models.presets import LOCAL
 from vagus.models.provider import OnOutage
 from vagus.models.refusal_search import DOUBT_SECONDS, Outcome, RefusalSearch, StillRefused, tools_named
 from vagus.models.route import Route
 from vagus.models.routing import Routes
+from vagus.models.survey import Survey
 from vagus.models.window import estimate_request, shrink
 from vagus.redaction import Redactor
 from vagus.text import clean, truncate
@@ -102,7 +102,7 @@ class _Candidate(Struct, eq=False):
     request: Request
     """The call's request, without what this model is known to refuse."""
     lane: str
-    converted: Converted = field(default_factory=Converted)
+    survey: Survey = field(default_factory=Survey)
     failures: int = 0
     broken: int = 0
     """How many of the failures came after the model had written something."""
@@ -272,7 +272,7 @@ class Gateway:
         meter: Meter,
         on_text: OnText,
         model: str | None = None,
-        converted: Converted | None = None,
+        survey: Survey | None = None,
         is_outdated: Callable[[], bool] = _never,
         lane: str = "",
     ) -> Reply:
@@ -281,20 +281,19 @@ class Gateway:
         Answer text goes to `on_text` as it arrives, and goes there again if the attempt is repeated. Every
         attempt that may have cost something is charged to `meter`. Raises `BudgetSpent` if the meter allows
         no further attempt, and `ModelError`, with each model's reason, once all have been given up.
-        A run passes the same `converted` at each step, so that its earlier steps are not converted again.
+        A run passes the same `survey` at each step, so that its earlier steps are not read again.
         Once `is_outdated` says so, `Outdated` is raised in place of any wait or further attempt.
         The call waits for a provider's slot in `lane`.
         """
         if not request.instructions.isascii():  # the host's owner may have given any Python string
             request = replace(request, instructions=clean(request.instructions))
-        converted = converted or Converted()
+        survey = survey or Survey()
+        survey.update(request.messages)
         while True:
             lineup = self._lineup
             lineup.calls += 1
             try:
-                return await self._complete(
-                    lineup, request, meter, on_text, model, converted, is_outdated, lane
-                )
+                return await self._complete(lineup, request, meter, on_text, model, survey, is_outdated, lane)
             except _Reloaded:
                 if is_outdated():
                     raise Outdated from None
@@ -308,7 +307,7 @@ class Gateway:
         meter: Meter,
         on_text: OnText,
         model: str | None,
-        converted: Converted,
+        survey: Survey,
         is_outdated: Callable[[], bool],
         lane: str,
     ) -> Reply:
@@ -320,10 +319,10 @@ class Gateway:
                 raise ModelError(str(error)) from None
             raise _Reloaded
         routes, readings = lineup.cascades[model], None
-        if self._files and (ids := attachments.to_read(request)):
+        if self._files and survey.has_files:
             originals = any(route.is_users_own for route in routes)
-            readings = await self._files.read(ids, meter, originals=originals)
-        candidates = _candidates(lineup, routes, request, readings, converted, lane)
+            readings = await self._files.read(attachments.to_read(request), meter, originals=originals)
+        candidates = _candidates(lineup, routes, request, readings, survey, lane)
         candidate = candidates[0]
         if not candidate.route.provider.health.is_ready(time.monotonic()):
             candidate = await self._await_candidate(candidates, meter, is_outdated)
@@ -331,7 +330,7 @@ class Gateway:
             attempt = self._search if candidate.refusal else self._try
             reply = await attempt(candidate, meter, on_text)
             if reply is not None:
-                return self._finished(reply, candidate.route, request, _learned(candidates))
+                return self._finished(reply, candidate.route, survey, _learned(candidates))
             if candidate.given_up and len(candidates) > 1:
                 _log.warning(
                     "a model of the cascade failed", model=candidate.route.name, error=candidate.given_up
@@ -441,12 +440,12 @@ class Gateway:
             now = time.monotonic()
             if not provider.health.is_ready(now):  # a cooldown may have begun during the waits above
                 return None
-            size_limit = route.size_limit()
-            if size_limit or candidate.size_limit:
-                request = shrink(request, min(filter(None, (candidate.size_limit, size_limit))))
+            size_limit = min(filter(None, (candidate.size_limit, route.size_limit())), default=0)
+            if size_limit and estimate_request(request, candidate.survey.tokens) > size_limit:
+                request = shrink(request, size_limit)
             meter.check()
             round_ = provider.health.begin(now)
-            reply = await route.attempt(request, meter, on_text, candidate.converted)
+            reply = await route.attempt(request, meter, on_text, candidate.survey)
         except ModelFailure as failure:
             failure.args = (self._safe_text(str(failure)),)
             self._after_failure(candidate, failure, request, round_)
@@ -534,13 +533,11 @@ class Gateway:
                 error=str(failure),
             )
 
-    def _finished(self, reply: Reply, route: Route, request: Request, refusals: tuple[Refusal, ...]) -> Reply:
+    def _finished(self, reply: Reply, route: Route, survey: Survey, refusals: tuple[Refusal, ...]) -> Reply:
         """Return the reply with unique call ids, the call's refusals, and the name of the model."""
         message = replace(reply.message, refusals=refusals) if refusals else reply.message
         if message.calls:
-            calls = with_unique_ids(message.calls, request.messages)
-            if calls is not message.calls:
-                message = replace(message, calls=calls)
+            message = replace(message, calls=with_unique_ids(message.calls, survey.call_ids))
         problem = self._safe_text(reply.problem) if reply.problem else None
         return Reply(message, reply.usage, route.name, problem)
 
@@ -565,21 +562,20 @@ def _candidates(
     routes: Sequence[Route],
     request: Request,
     readings: Mapping[str, Reading] | None,
-    converted: Converted,
+    survey: Survey,
     lane: str,
 ) -> list[_Candidate]:
     """The models in the order in which to ask them, each with the request that it should be sent."""
-    refusals = refusals_in(request.messages)
     first: list[_Candidate] = []
     last: list[_Candidate] = []
     for route in routes:
-        known = known_of(route.name, refusals, time.time())
+        known = known_of(route.name, survey.refusals, time.time())
         own = route.with_own_schemas(request)
         if readings is not None:
             own = attachments.filled(own, readings, route.takes, as_given=route.is_users_own)
         trimmed = without(own, known.parts.union(route.refused_tools))
         (last if known.ask_last else first).append(
-            _Candidate(lineup, route, trimmed, lane, converted, size_limit=known.size_limit)
+            _Candidate(lineup, route, trimmed, lane, survey, size_limit=known.size_limit)
         )
     return first + last
 

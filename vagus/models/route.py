@@ -15,6 +15,7 @@ import math
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from itertools import repeat
 
 from msgspec.structs import replace
 
@@ -29,7 +30,6 @@ from vagus.conversation import (
     Request,
 )
 from vagus.logs import get_logger
-from vagus.models.converted import Converted
 from vagus.models.draft import Backend, Draft
 from vagus.models.failures import Amended, CallRejected, ModelFailure, Overflow, Spinning
 from vagus.models.json_decisions import read_decision
@@ -40,6 +40,7 @@ from vagus.models.provider import Provider
 from vagus.models.refusals import filter_stop
 from vagus.models.schemas import Dialect, adapted
 from vagus.models.structured import StructuredOutput, unwrapped
+from vagus.models.survey import Survey
 from vagus.models.window import estimate_request
 from vagus.models.wording import as_sent
 from vagus.redaction import Redactor
@@ -113,7 +114,7 @@ class Route:
         """Return `request` with its tools' schemas in the form that this model's provider accepts."""
         if self.dialect is None or self.json_decisions:
             return request
-        return replace(request, tools=tuple(adapted(tool, self.dialect) for tool in request.tools))
+        return replace(request, tools=tuple(map(adapted, request.tools, repeat(self.dialect))))
 
     def overflowed(self, failure: Overflow, size: int) -> int:
         """Learn from the server's refusal of a request of estimated `size`, and return a size to try next."""
@@ -127,7 +128,7 @@ class Route:
         # few attempts are allowed.
         return size_limit if failure.window and size_limit < size * 0.9 else min(size_limit, int(size * 0.6))
 
-    async def attempt(self, request: Request, meter: Meter, on_text: OnText, converted: Converted) -> Reply:
+    async def attempt(self, request: Request, meter: Meter, on_text: OnText, survey: Survey) -> Reply:
         """Ask the model once, and charge `meter` for whatever that may have cost, however it ends.
 
         Raises a `ModelFailure` if the attempt fails. A tool call that the provider rejected, or a reply that
@@ -138,11 +139,12 @@ class Route:
         request, form = self.structured.for_request(whole) if self.structured else (whole, None)
         hides_tools = bool(whole.tools) and not request.tools
         attempt = Attempt(self.name, whole, not self.is_users_own, hides_tools, self.json_decisions)
+        sent = as_sent(attempt, survey.worded)
         if self.json_decisions:
-            draft = Draft(as_sent(attempt), _ignore, self.tariff, wants_json=bool(request.tools))
+            draft = Draft(sent, _ignore, self.tariff, wants_json=bool(request.tools))
         else:
-            draft = Draft(as_sent(attempt), on_text, self.tariff)
-        draft.meter, draft.format, draft.converted = meter, form, converted
+            draft = Draft(sent, on_text, self.tariff)
+        draft.meter, draft.format, draft.converted = meter, form, survey.converted
         meter.expect(attempt, lambda: draft.usage() if draft.billable else None)
         try:
             reply = await self.backend.attempt(draft)

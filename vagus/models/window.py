@@ -19,7 +19,7 @@ The amount to cut is rounded up to a quarter of the allowed size. A growing run 
 place for many steps, and the provider's prompt cache keeps matching.
 """
 
-from collections.abc import Sequence, Set
+from collections.abc import Callable, Sequence, Set
 from functools import lru_cache
 
 from msgspec.structs import replace
@@ -55,13 +55,9 @@ def estimate_tokens(messages: Sequence[Message]) -> int:
     return sum(map(_size, messages))
 
 
-def estimate_request(request: Request) -> int:
-    """Guess the tokens in the instructions, the tools and the messages together."""
-    return (
-        estimate_text(request.instructions)
-        + sum(map(_tool_size, request.tools))
-        + estimate_tokens(request.messages)
-    )
+def estimate_request(request: Request, count: Callable[[Sequence[Message]], int] = estimate_tokens) -> int:
+    """Guess the tokens in the instructions, the tools and the messages together. `count` does the last."""
+    return estimate_text(request.instructions) + sum(map(_tool_size, request.tools)) + count(request.messages)
 
 
 def shrink(request: Request, size_limit: int) -> Request:

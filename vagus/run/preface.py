@@ -18,9 +18,7 @@ from collections.abc import Iterator
 from datetime import datetime
 from zoneinfo import ZoneInfo
 
-from msgspec.structs import replace
-
-from vagus.conversation import Message, Request, UserMessage
+from vagus.conversation import Message
 from vagus.run.facts import Accepted, Quote
 from vagus.run.signals import USER_INPUT
 from vagus.text import fence, truncate
@@ -136,14 +134,3 @@ def whole_text(message: Message) -> str:
     if message.role != "user" or not message.preface:
         return message.text
     return f"{message.preface}\n\n{message.text}"
-
-
-def with_prefaces_in_text(request: Request) -> Request:
-    """`request` for a wire, which reads only each message's `text`."""
-    messages = [
-        replace(each, text=whole_text(each), preface="")
-        if type(each) is UserMessage and each.preface
-        else each
-        for each in request.messages
-    ]
-    return replace(request, messages=messages)

@@ -3,10 +3,11 @@
 import difflib
 import json
 from collections.abc import Collection, Sequence
+from functools import lru_cache
 
 from msgspec.structs import replace
 
-from vagus.conversation import Request, ToolMessage
+from vagus.conversation import Request, ToolMessage, ToolSpec
 from vagus.run.facts import Limited, SentBack
 from vagus.run.notes import Note
 from vagus.text import fence, truncate, was_truncated, without_closing_tags
@@ -114,20 +115,17 @@ def with_advice(request: Request) -> Request:
     return replace(request, messages=(*earlier, last), advice="")
 
 
-def with_reading_hints(request: Request) -> Request:
-    """`request` with each result that was cut saying how to read the rest, if there is a tool for it."""
-    cut = [
-        (index, message)
-        for index, message in enumerate(request.messages)
-        if type(message) is ToolMessage and was_truncated(message.text)
-    ]
-    if not cut or not any(tool.name == _READS_A_RESULT for tool in request.tools):
-        return request
-    messages = list(request.messages)
-    for index, message in cut:
-        hint = f"[For the rest, call {_READS_A_RESULT} with call_id={json.dumps(message.call_id)}.]"
-        messages[index] = replace(message, text=f"{message.text} {hint}")
-    return replace(request, messages=messages)
+@lru_cache(maxsize=32)
+def can_read_results(tools: tuple[ToolSpec, ...]) -> bool:
+    return any(tool.name == _READS_A_RESULT for tool in tools)
+
+
+def with_reading_hint(result: ToolMessage) -> ToolMessage:
+    """`result`, saying how to read the rest if it was cut. It is for a model that `can_read_results`."""
+    if not was_truncated(result.text):
+        return result
+    hint = f"[For the rest, call {_READS_A_RESULT} with call_id={json.dumps(result.call_id)}.]"
+    return replace(result, text=f"{result.text} {hint}")
 
 
 def no_such_tool(name: str, tools: Collection[str]) -> str:
