@@ -3,9 +3,8 @@
 It never waits for a decision. It starts a task, and the task's result comes back as another message.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
 
 from msgspec.structs import replace
 
@@ -30,13 +29,14 @@ from vagus.actors.messages import (
 from vagus.actors.running_checks import RunningCheck, RunningChecks
 from vagus.clock import Clock
 from vagus.config.live import LiveSettings
-from vagus.conversation import BudgetSpent, ModelError, OnText, Reply, Request
+from vagus.conversation import BudgetSpent, ModelError, Reply, Request
 from vagus.errors import Unavailable, describe
 from vagus.extensions.reflex_task import reflex_task
 from vagus.extensions.registry import Registry, RegistrySnapshot
 from vagus.journal.feed import Feed
 from vagus.journal.store import Store
 from vagus.models.gateway import Gateway, Outdated
+from vagus.redaction import Redactor
 from vagus.run.facts import Fact, Finished
 from vagus.run.results import failure
 from vagus.workers import Task, TimedOut, Workers
@@ -95,14 +95,11 @@ class Reasoner(SupervisedActor):
             settings=self.settings,
             message=message,
             request=request,
-            on_text=(lambda text: None) if is_checked else partial(self._stream, activation.run),
-            end_text=partial(self.feed.end_text, activation.run),
+            feed=self.feed,
+            redactor=self.redactor,
+            streams=not is_checked,
             report_follows=_reviews_at_once(snapshot),
         )
-
-    def _stream(self, run: str, text: str) -> None:
-        """Show a piece of the reply to whoever watches the run. This runs on the host's loop."""
-        self.feed.text(run, self.clock.now(), self.redactor.text(text))
 
     def _ask_reflex(self, message: React) -> Task:
         """A task that asks the first reflex. If that returns nothing, the others come round again."""
@@ -185,28 +182,40 @@ class _ModelCall(RunTask, kw_only=True):
     gateway: Gateway
     settings: LiveSettings
     request: Request
-    on_text: OnText
-    end_text: Callable[[], None]
+    feed: Feed
+    redactor: Redactor
+    streams: bool
+    """False if the answer must be checked before anyone sees it."""
     report_follows: bool
 
     async def work(self) -> Reply:
+        activation = self.message.activation
         meter = RunMeter(
-            self.message, self.mailboxes, report_follows=self.report_follows, on_charge=self.end_text
+            self.message, self.mailboxes, report_follows=self.report_follows, on_charge=self._end_text
         )
         try:
-            activation = self.message.activation
-            is_outdated = partial(activation.is_outdated, self.settings)
             return await self.gateway.complete(
                 self.request,
                 meter,
-                self.on_text,
+                self._show,
                 activation.model,
                 activation.survey,
-                is_outdated,
+                self._is_outdated,
                 activation.scope.lane,
             )
         finally:
-            self.end_text()
+            self._end_text()
+
+    def _show(self, text: str) -> None:
+        """Pass a piece of the reply to whoever watches the run."""
+        if self.streams:
+            self.feed.text(self.message.activation.run, self.workers.clock.now(), self.redactor.text(text))
+
+    def _end_text(self) -> None:
+        self.feed.end_text(self.message.activation.run)
+
+    def _is_outdated(self) -> bool:
+        return self.message.activation.is_outdated(self.settings)
 
     def done(self, value: Reply, error: BaseException | None) -> None:
         message, send = self.message, self.mailboxes.send

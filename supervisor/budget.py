@@ -27,13 +27,14 @@ from vagus.journal.spending import HOST, Payer, SpendingLog, day_of
 from vagus.run.facts import Accepted
 from vagus.run.signals import DELEGATION, USER_INPUT
 from vagus.run.stop_reasons import BACKGROUND_SHARE
+from vagus.values import Record
 
 _DAYS_KEPT = 7
 _REFRESH_SECONDS = 2
 _NOTHING = Usage()
 
 
-class Ceiling(NamedTuple):
+class Ceiling(Record):
     tokens: int | None
     usd: float | None
     tokens_setting: str

@@ -81,13 +81,15 @@ class _Row(Stored):
     """True for a request for a summary, on which no later prompt builds."""
 
 
-class _Last(NamedTuple):
+class _Last(Record):
     """The prompt that the next one builds on."""
 
-    messages: list[Message]
-    turns: int
+    messages: tuple[Message, ...] = ()
+    turns: int = 0
     """How many turns the run had then."""
-    setup: tuple[object, ...]
+    setup: Attempt | None = None
+    """The attempt, less its messages and advice."""
+    notes: str = ""
 
 
 class PromptRecorder:
@@ -100,7 +102,7 @@ class PromptRecorder:
         self.history: Sequence[Exchange] = ()
         """The session's newest exchanges as the Perceiver read them, with no summary among them."""
         self.waiting: deque[tuple[Attempt, bool]] = deque()
-        self._last = _Last([], 0, ())
+        self._last = _Last()
         self._count = 0
 
     def add(self, attempt: Attempt, *, aside: bool) -> None:
@@ -114,7 +116,7 @@ class PromptRecorder:
             return self._writes(state, redactor)
         except ValueError as error:  # text that is not valid, from a user's own model, must not stop the host
             get_logger(run=state.id).warning("a prompt could not be stored", error=str(error))
-            self._last, self._count = _Last([], 0, ()), 0
+            self._last, self._count = _Last(), 0
             return []
 
     def _writes(self, state: RunState, redactor: Redactor) -> list[Statement]:
@@ -130,12 +132,13 @@ class PromptRecorder:
     def _row(self, attempt: Attempt, aside: bool, state: RunState, packer: "_Packer") -> _Row:
         request, last = attempt.request, self._last
         notes, messages = _without_notes(request)
-        setup = (replace(attempt, request=replace(request, messages=(), advice="")), notes)
-        row = _Row(None if setup == last.setup else packer.setup(attempt, notes), request.advice)
+        setup = replace(attempt, request=replace(request, messages=(), advice=""))
+        is_same = setup == last.setup and notes == last.notes
+        row = _Row(None if is_same else packer.setup(attempt, notes), request.advice)
         if aside:
             return replace(row, pieces=tuple(map(packer.piece, messages)), aside=True)
-        self._last = _Last(messages, len(state.turns), setup)
-        if last.messages and messages == last.messages + render(state.turns[last.turns :]):
+        self._last = _Last(messages, len(state.turns), setup, notes)
+        if last.messages and messages == (*last.messages, *render(state.turns[last.turns :])):
             return row
         history = [message for exchange in self.history for message in exchange.messages]
         pieces = _pieces(messages, [*last.messages, *history, *_own_messages(state)])
@@ -149,13 +152,12 @@ class PromptRecorder:
         return replace(row, pieces=tuple(stored), history=shown)
 
 
-def _without_notes(request: Request) -> tuple[str, list[Message]]:
+def _without_notes(request: Request) -> tuple[str, tuple[Message, ...]]:
     """The notes in front of the task, and the messages without them."""
-    messages = list(request.messages)
-    task = messages[request.task_index]
-    notes, text = split_notes(task.text)
+    messages, at = tuple(request.messages), request.task_index
+    notes, text = split_notes(messages[at].text)
     if notes:
-        messages[request.task_index] = replace(task, text=text)
+        messages = (*messages[:at], replace(messages[at], text=text), *messages[at + 1 :])
     return notes, messages
 
 

@@ -8,6 +8,8 @@ so nothing has to say when a request was cut, summarised or sent to another mode
 import re
 from collections.abc import Callable, Sequence
 
+from msgspec import Struct
+
 from vagus.conversation import Message
 from vagus.models.calls import WireIds
 from vagus.values import Json
@@ -16,16 +18,13 @@ Item = dict[str, Json]
 Convert = Callable[[Sequence[Message], WireIds], list[Item]]
 
 
-class Converted:
+class Converted(Struct, eq=False):
     """Belongs to one activation, and is used only on the host's asyncio loop."""
 
-    __slots__ = ("_format", "_ids", "_items", "_messages")
-
-    def __init__(self) -> None:
-        self._format: object = None
-        self._messages: list[Message] = []
-        self._items: list[Item] = []
-        self._ids: set[str] = set()
+    _format: object = None
+    _messages: tuple[Message, ...] = ()
+    _items: tuple[Item, ...] = ()
+    _ids: frozenset[str] = frozenset()
 
     def use_format(self, format_: object) -> None:
         """Forget what was kept, unless it was converted for an equal `format_`."""
@@ -40,17 +39,18 @@ class Converted:
 
         `convert` is given the conversation in parts, and each but the first starts with the model's turn.
         """
-        messages, kept, newest = list(messages), len(self._messages), _newest_step(messages)
+        messages, kept, newest = tuple(messages), len(self._messages), _newest_step(messages)
         if kept > newest or messages[:kept] != self._messages or not _starts_step(messages, kept):
             kept = 0
             self._forget()
+        ids = set(self._ids)
         if kept < newest:
-            self._items += convert(messages[kept:newest], WireIds(accepted_ids, self._ids))
-            self._messages = messages[:newest]
-        return self._items + convert(messages[newest:], WireIds(accepted_ids, self._ids.copy()))
+            self._items += tuple(convert(messages[kept:newest], WireIds(accepted_ids, ids)))
+            self._messages, self._ids = messages[:newest], frozenset(ids)
+        return [*self._items, *convert(messages[newest:], WireIds(accepted_ids, ids))]
 
     def _forget(self) -> None:
-        self._messages, self._items, self._ids = [], [], set()
+        self._messages, self._items, self._ids = (), (), frozenset()
 
 
 def _newest_step(messages: Sequence[Message]) -> int:
