@@ -233,11 +233,11 @@ class RunWriter:
             self.mailboxes.look_for_runs()
 
     def _add(self, run: LoadedRun, prepared: Prepared) -> None:
-        entry, row, contents = prepared
-        self.loaded[entry.run] = self._open.runs[entry.run] = run
-        self._open.entries.append(entry)
-        self._open.rows.append(row)
-        self._open.contents += contents
+        commit = self._open
+        self.loaded[run.state.id] = commit.runs[run.state.id] = run
+        commit.entries.append(prepared.entry)
+        commit.rows.append(prepared.row)
+        commit.contents += prepared.contents
 
     def _on_written(self, commit: _Commit, write: Future[None]) -> None:
         """Tell everyone who waits for a commit how it went. This runs on the store's thread."""

@@ -24,6 +24,7 @@ from tests.journal.rig import (
 )
 from tests.support import WAIT, eventually
 from vagus import JournalError, Unavailable
+from vagus.journal.contents import Content
 from vagus.journal.outbox import OutboxLog, part_sent
 from vagus.journal.sqlite import SqliteStore
 from vagus.journal.store import ADD_PROMPTS, EventRow, PromptRow, Statement, Violation, appending
@@ -92,6 +93,20 @@ def test_any_number_of_rows_in_one_write_are_stored_alike_or_not_at_all(store, c
     stored = [store.read("get_event", id="run", seq=seq) for seq in range(1, count + 2)]
     assert stored == [[(1.5, "marked", row.data)] for row in rows(range(count))] + [[]]
     assert store.read("prompts_of_run", run="run") == [(row.seq, 0, row.data) for row in prompts]
+
+
+@pytest.mark.parametrize("owners", [1, 3, 20])
+def test_a_shared_value_is_kept_for_each_of_its_owners(store, owners):
+    value, runs = Content.of(b"tools"), [f"run{number}" for number in range(owners)]
+    put(
+        store,
+        *(each for run in runs for each in (accepted(run), finished(run, 1), *value.shared_with(run) * 2)),
+    )
+
+    for run in runs:
+        assert store.read("get_content", digest=value.digest) == [(b"tools",)]
+        put(store, Statement("erase_runs", {"erased": json.dumps({run: 0})}))
+    assert store.read("get_content", digest=value.digest) == []
 
 
 def test_rows_too_long_for_one_statement_are_split_in_order():

@@ -12,7 +12,7 @@ from tests.journal.rig import accepted, delivered, delivery, event, finished, me
 from tests.support import ROOT, source_files
 from vagus.journal.named import named_sql
 from vagus.journal.sqlite import SqliteStore
-from vagus.journal.store import ADD_PROMPTS, APPEND, PromptRow, Statement
+from vagus.journal.store import ADD_PROMPTS, APPEND, USE_CONTENTS, PromptRow, Statement
 
 JOB = "schedule:daily"
 ODD = json.dumps({"advice": "\0 \\u0000 \uffff0041 'é😀\""}, ensure_ascii=False)
@@ -53,7 +53,8 @@ STORY = [
     *named("begin_pause begin_pause end_pause postpone_wait"),
     *named("edit_schedule request_firing meet_request pause_job resume_job"),
     *named("job_ran job_ran job_fared add_spending add_replay_cost add_replay_cost set_bookmark"),
-    *named("add_content add_content use_content use_content"),
+    *named("add_content add_content"),
+    *[Statement(USE_CONTENTS, {"rows": [("old", "abc")] * 2})] * 2,
     *named("add_file prune_uploads add_file use_file use_file set_transcript prune_uploads"),
     Statement(
         ADD_PROMPTS, {"rows": [PromptRow("job", 2, 0, "abc", "{}"), PromptRow("job", 2, 1, None, ODD)]}

@@ -7,7 +7,7 @@ or a migration takes them along. A value is deleted when the last of its owners 
 import hashlib
 from typing import NamedTuple
 
-from vagus.journal.store import Statement, Store
+from vagus.journal.store import SHARE_CONTENT, USE_CONTENTS, Statement, Store
 
 
 class Content(NamedTuple):
@@ -20,12 +20,14 @@ class Content(NamedTuple):
 
     def kept_for(self, owner: str) -> tuple[Statement, ...]:
         """The writes that keep the value for as long as `owner` is kept. They must commit together."""
-        use = {"owner": owner, "digest": self.digest}
-        return Statement("add_content", self._asdict()), Statement("use_content", use)
+        return Statement("add_content", self._asdict()), self._use(owner)
 
     def shared_with(self, owner: str) -> tuple[Statement, ...]:
         """As `kept_for`, for a value that most runs use. The hosts of a fleet do not queue up over it."""
-        return Statement("share_content", self._asdict()), self.kept_for(owner)[1]
+        return Statement(SHARE_CONTENT, self._asdict()), self._use(owner)
+
+    def _use(self, owner: str) -> Statement:
+        return Statement(USE_CONTENTS, {"rows": [(owner, self.digest)]})
 
 
 def load(store: Store, digest: str) -> bytes | None:

@@ -7,8 +7,6 @@
 Reading is open: a fact with a field or a kind that this release does not know is marked, and not an error.
 """
 
-from typing import NamedTuple
-
 import msgspec
 from msgspec.structs import replace
 
@@ -32,7 +30,7 @@ from vagus.run.facts import (
     WaitAnswered,
 )
 from vagus.run.results import Result, failure
-from vagus.values import dump_record
+from vagus.values import Record, dump_record
 
 _LARGE_CHARS = 16_384
 _DECODERS = {kind: msgspec.json.Decoder(fact) for kind, fact in FACTS.items()}
@@ -42,7 +40,7 @@ class Unstorable(VagusError):
     """A fact has a field of the wrong type, so the journal could not read it back."""
 
 
-class Prepared(NamedTuple):
+class Prepared(Record):
     """A fact that is ready to be stored."""
 
     entry: Entry
@@ -78,9 +76,9 @@ def prepare(redactor: Redactor, run: str, seq: int, at: float, fact: Fact, attem
     at = round(at * 1e6) / 1e6  # times are read back in whole microseconds
     row = EventRow(run, seq, at, fact.kind, data, attempt)
     if isinstance(fact, Wait):
-        row = row._replace(effect="sleep" if fact.message_ends_it else "wait")
+        row = replace(row, effect="sleep" if fact.message_ends_it else "wait")
     elif isinstance(fact, WaitAnswered):
-        row = row._replace(effect="wake")
+        row = replace(row, effect="wake")
     return Prepared(Entry(run, seq, at, fact), row, writes)
 
 

@@ -5,6 +5,7 @@ from concurrent.futures import Future
 from typing import Any, Literal, NamedTuple, Protocol
 
 from vagus.errors import VagusError
+from vagus.values import Record
 
 APPEND = "append_events"
 """The statement that stores facts. Its one parameter, `rows`, is a list of `EventRow`.
@@ -19,12 +20,21 @@ ADD_PROMPTS = "add_prompts"
 No append reads or deletes a prompt, so a store may merge these across the appends between them.
 """
 
+SHARE_CONTENT = "share_content"
+"""The statement that stores a value which most runs use, under its `digest`, unless it is there already."""
+
+USE_CONTENTS = "use_contents"
+"""The statement that keeps values for their owners. Its one parameter, `rows`, is a list of (owner, digest).
+
+No append reads or deletes a value or a use, so these two may be moved across appends as well.
+"""
+
 _MOST_CHARS_AT_ONCE = 8 * 2**20
 
 Then = Callable[[Future[None]], None]
 
 
-class EventRow(NamedTuple):
+class EventRow(Record):
     """A fact as the `events` table holds it."""
 
     run: str
@@ -42,7 +52,7 @@ class EventRow(NamedTuple):
     """
 
 
-class PromptRow(NamedTuple):
+class PromptRow(Record, array_like=True):
     """A prompt as the `prompts` table holds it."""
 
     run: str

@@ -7,16 +7,17 @@ whenever the process dies, the journal holds the start of what happened, with no
 import queue
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from concurrent.futures import Future
-from typing import NamedTuple
+from itertools import groupby
+from typing import Any, NamedTuple
 
 from vagus.errors import Unavailable, describe
 from vagus.journal.store import (
     ADD_PROMPTS,
     APPEND,
-    EventRow,
-    PromptRow,
+    SHARE_CONTENT,
+    USE_CONTENTS,
     Statement,
     Then,
     Violation,
@@ -27,6 +28,7 @@ from vagus.logs import get_logger
 STOPPED = "The host has stopped."
 
 _RETRY_SECONDS = 0.25
+_JOINED = (APPEND, ADD_PROMPTS, SHARE_CONTENT, USE_CONTENTS)
 
 
 class StoreUnavailable(Exception):
@@ -208,21 +210,26 @@ class Writer:
 
 
 def _merged(writes: list[_Write]) -> list[Statement]:
-    """The writes' statements in order, with neighbouring appends and prompts joined.
+    """The writes' statements in order, with neighbouring events, prompts and contents joined.
 
     Each statement costs SQLite's thread a wait for the GIL. With one for every prompt, a commit among 1,000
     active runs takes over three times as long.
     """
     merged: list[Statement] = []
-    rows: list[EventRow] = []
-    prompts: list[PromptRow] = []
-    for write in writes:
-        for statement in write.statements:
-            if statement.name == APPEND:
-                rows += statement.params["rows"]
-            elif statement.name == ADD_PROMPTS:
-                prompts += statement.params["rows"]
-            else:
-                merged += (*appending(rows), *appending(prompts, ADD_PROMPTS), statement)
-                rows, prompts = [], []
-    return merged + appending(rows) + appending(prompts, ADD_PROMPTS)
+    statements = [statement for write in writes for statement in write.statements]
+    for may_be_joined, group in groupby(statements, lambda each: each.name in _JOINED):
+        neighbours = list(group)
+        merged += _joined(neighbours) if may_be_joined else neighbours
+    return merged
+
+
+def _joined(statements: Iterable[Statement]) -> list[Statement]:
+    rows: dict[str, list[Any]] = {APPEND: [], ADD_PROMPTS: [], USE_CONTENTS: []}
+    shared: dict[str, Statement] = {}
+    for statement in statements:
+        if statement.name == SHARE_CONTENT:
+            shared[statement.params["digest"]] = statement
+        else:
+            rows[statement.name] += statement.params["rows"]
+    uses = [Statement(USE_CONTENTS, {"rows": rows[USE_CONTENTS]})] if rows[USE_CONTENTS] else []
+    return [*appending(rows[APPEND]), *shared.values(), *uses, *appending(rows[ADD_PROMPTS], ADD_PROMPTS)]

@@ -11,13 +11,14 @@ from collections.abc import Iterator, Mapping, Sequence
 from functools import cache
 from typing import Any, NamedTuple
 
+import msgspec
 from psycopg import sql
 
 from vagus.journal.fleet import EVENTS
 from vagus.journal.named import named_sql
 from vagus.journal.postgres.server import Connection
 from vagus.journal.postgres.text import stored
-from vagus.journal.store import ADD_PROMPTS, APPEND, EventRow, Statement
+from vagus.journal.store import ADD_PROMPTS, APPEND, USE_CONTENTS, EventRow, Statement
 
 ANNOUNCE = "announce"
 
@@ -52,10 +53,14 @@ def _expanded(statements: list[Statement], shared: bool) -> Iterator[Statement]:
         if statement.name == APPEND:
             yield _append(statement.params["rows"])
             yield from _announcements(statement.params["rows"]) if shared else ()
-        elif statement.name == ADD_PROMPTS:
-            yield Statement(ADD_PROMPTS, {"rows": json.dumps(statement.params["rows"], ensure_ascii=False)})
+        elif statement.name in (ADD_PROMPTS, USE_CONTENTS):
+            yield Statement(statement.name, {"rows": _as_json(statement.params["rows"])})
         else:
             yield statement
+
+
+def _as_json(rows: Sequence[object]) -> str:
+    return json.dumps(msgspec.to_builtins(rows), ensure_ascii=False)
 
 
 def _append(rows: Sequence[EventRow]) -> Statement:
@@ -68,7 +73,7 @@ def _append(rows: Sequence[EventRow]) -> Statement:
             ending += [fact["parent"]] if fact.get("parent") else []
         elif row.kind == "finished":
             ending.append(row.run)
-    encoded = json.dumps([row._asdict() for row in rows], ensure_ascii=False)
+    encoded = _as_json(rows)
     runs = list(dict.fromkeys(row.run for row in rows))
     return Statement(APPEND, {"rows": encoded, "runs": runs, "ending": ending, "names": names})
 

@@ -3,8 +3,5 @@
 INSERT INTO contents (digest, data) VALUES (:digest, :data)
 ON CONFLICT (digest) DO UPDATE SET digest = excluded.digest WHERE false;
 
--- name: use_content
-INSERT INTO content_uses (owner, digest) VALUES (:owner, :digest) ON CONFLICT DO NOTHING;
-
 -- name: get_content
 SELECT data FROM contents WHERE digest = :digest;

@@ -20,7 +20,7 @@ import msgspec
 from vagus.errors import JournalError, Unavailable
 from vagus.journal.named import named_sql
 from vagus.journal.sqlite import files
-from vagus.journal.store import ADD_PROMPTS, APPEND, Statement, Then, Violation
+from vagus.journal.store import ADD_PROMPTS, APPEND, USE_CONTENTS, Statement, Then, Violation
 from vagus.journal.writer import STOPPED, StoreUnavailable, Writer
 
 _IDLE_READERS = 4
@@ -142,13 +142,15 @@ class SqliteStore:
         """
         name, params = statement
         sql = self._sql[name]
-        if name not in (APPEND, ADD_PROMPTS):
+        if name not in (APPEND, ADD_PROMPTS, USE_CONTENTS):
             return sql, params
         rows = params["rows"]
         is_few = len(rows) <= _FEW_ROWS
         if name == APPEND:
             as_data = str if is_few else msgspec.Raw
             rows = [(row.run, row.seq, row.at, row.kind, as_data(row.data), row.effect) for row in rows]
+        else:
+            rows = msgspec.to_builtins(rows)
         if is_few:
             return _with_values(sql, len(rows), len(rows[0])), list(chain(*rows))
         return sql, {"rows": msgspec.json.encode(rows).decode()}
