@@ -50,8 +50,10 @@ def _first_spin(
     for end in range(len(trail) - new + 1, len(trail) + 1):
         for rule in (_same_block, *(() if is_exempt(trail[end - 1]) else rules)):
             length = rule(trail, end, new)
+            if not length:
+                continue
             repeat = trail[end - length : end]
-            if repeat and repeat[0].step != repeat[-1].step and not all(map(is_exempt, repeat)):
+            if repeat[0].step != repeat[-1].step and not all(map(is_exempt, repeat)):
                 tool = next(seen.tool for seen in reversed(repeat) if not is_exempt(seen))
                 return Spin(tool, length + len(trail) - end)
     return None
@@ -60,7 +62,7 @@ def _first_spin(
 def _same_block(trail: Sequence[Observation], end: int, new: int) -> int:
     """Rules 1 and 2: one observation, a block of up to four, or a whole decision's, twice in a row."""
     for size in (1, 2, 3, 4, new) if end == len(trail) else (1, 2, 3, 4):
-        if 2 * size <= end and all(_same(trail[end - n], trail[end - n - size]) for n in range(1, size + 1)):
+        if 2 * size <= end and all(map(_same, trail[end - size : end], trail[end - 2 * size : end])):
             window = trail[end - 2 * size : end]
             if window[0].step != window[-1].step:
                 return 2 * size

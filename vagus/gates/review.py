@@ -5,6 +5,7 @@ from typing import Literal
 
 from vagus.conversation import ToolCall
 from vagus.errors import describe
+from vagus.extensions.builtin import is_builtin
 from vagus.extensions.gates import Gate
 from vagus.extensions.tools import AnyTool
 from vagus.run.actions import Action, Hold, Refuse
@@ -37,7 +38,8 @@ def review(
         return verdict("unusable", f"The arguments are not a valid JSON object: {call.malformed}")
     checked = _check(tools[name], params)
     holds: list[str] = []
-    signal = private_copy(signal) if gates else signal
+    if not all(is_builtin(gate.function) for gate in gates):
+        signal = private_copy(signal)
     for gate in gates:
         if isinstance(checked, str):
             break
