@@ -10,6 +10,7 @@ are added at the end and stay there, so the list, which starts every prompt, cha
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 from vagus.conversation import Message, ToolSpec
 from vagus.extensions.tools import AnyTool
@@ -41,7 +42,11 @@ class Toolset:
         if self.finder is None:
             return self.specs
         found = [self.deferred[name] for name in self._found(messages, self.finder.name)]
-        return (*(spec for spec in self.specs if spec.name not in self.deferred), self.finder, *found)
+        return (*self._always_shown, self.finder, *found)
+
+    @cached_property
+    def _always_shown(self) -> list[ToolSpec]:
+        return [spec for spec in self.specs if spec.name not in self.deferred]
 
     def _found(self, messages: Sequence[Message], finder: str) -> Iterable[str]:
         """The deferred tools that have a place, in the order in which they got it.
@@ -57,12 +62,16 @@ class Toolset:
             if message.role == "user":
                 task = at
                 continue
-            if message.role == "assistant":
+            if message.role == "assistant" and message.calls:
                 names = [call.name for call in message.calls]
                 called.update(names)
+            elif message.role == "tool" and message.tool == finder:
+                names = _found_names(message.text)
             else:
-                names = _found_names(message.text) if message.tool == finder else []
-            last_met.update((name, at) for name in names if name in self.deferred)
+                continue
+            for name in names:
+                if name in self.deferred:
+                    last_met[name] = at
             if len(last_met) > self.room:
                 ranks = sorted((name in called or met > task, met, name) for name, met in last_met.items())
                 for _, _, name in ranks[: -self.room]:
