@@ -134,10 +134,8 @@ class RunMeter(Struct, frozen=True):
 
     message: RunMessage
     mailboxes: Mailboxes
-    aside: bool = False
-    """True for a request for a summary, which is no step of the run."""
-    report_follows: bool = False
-    """True if a reply leads straight to a `Report`, with which the Supervisor will collect its cost."""
+    reply_is_reported: bool
+    """True if a reply leads straight to a `Report`, with which its charge can share a commit."""
     on_charge: Callable[[], None] | None = None
     """Called when an attempt at a model is over, before its charge is sent."""
 
@@ -146,22 +144,17 @@ class RunMeter(Struct, frozen=True):
 
     def expect(self, attempt: Attempt, so_far: Callable[[], Usage | None]) -> None:
         self.message.activation.asking.begin(attempt.model, so_far)
-        self.message.activation.prompts.add(attempt, aside=self.aside)
+        self.message.activation.prompts.add(attempt, aside=not self.reply_is_reported)
 
     def charge(self, model: str, usage: Usage, *, replied: bool = False) -> None:
         """Count `usage` in memory at once, for the next call's sake, and have the Supervisor record it."""
-        activation = self.message.activation
+        activation, report_follows = self.message.activation, replied and self.reply_is_reported
         if not activation.asking.end():
             return
         activation.budget.add(usage)
         if self.on_charge is not None:
             self.on_charge()
-        activation.asking.leave(Spent(model, usage))
-        # The Supervisor ends an activation and then collects, so one of the two threads finds the cost.
-        if replied and self.report_follows and not self.message.is_stale():
-            return
-        for spent in activation.asking.collect():
-            self.mailboxes.send(Charge(activation, self.message.signal, spent))
+        self.mailboxes.send(Charge(activation, self.message.signal, Spent(model, usage), report_follows))
 
 
 def signal_logger(actor: str, signal: Signal) -> Logger:

@@ -3,7 +3,7 @@
 One step of a run is these messages, in order:
 
     Supervisor --Perceive--> Perceiver --Reason--> Reasoner     which starts the model call
-    model call --Replied--> Reasoner
+    model call --Charge--> Supervisor, and --Replied--> Reasoner
     Reasoner --Report(Decided)--> Supervisor --Perform--> Actor     which starts the tools
     each tool --Report(Observed)--> Supervisor
 
@@ -230,13 +230,12 @@ class Checked(Report):
 
 
 class Charge(RunMessage):
-    """Record what one attempt at a model used, when no `Report` follows at once to bring that about.
-
-    It counts even if the activation is over.
-    """
+    """Record what one attempt at a model used. It counts even if the activation is over."""
 
     to = SUPERVISOR
     spent: Spent
+    report_follows: bool
+    """True if a `Report` of the reply is on its way."""
 
 
 class Suspend(RunMessage):

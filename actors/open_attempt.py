@@ -3,9 +3,6 @@
 A cancelled attempt is charged on the host's loop, a moment after its run has ended. By then callers have been
 given the outcome, with no cost in it. So the Supervisor settles the attempt first, and the loop's charge is
 dropped. Exactly one of the two counts.
-
-The cost of a reply is also left here, when the Supervisor is about to hear of that reply anyway. With a
-message of its own, which wakes the Supervisor once more, a small step over HTTP takes about 5% longer.
 """
 
 import threading
@@ -22,7 +19,6 @@ class OpenAttempt:
         self._lock = threading.Lock()
         self._open: tuple[str, Callable[[], Usage | None]] | None = None
         self._is_settled = False
-        self._left: tuple[Spent, ...] = ()
 
     def begin(self, model: str, so_far: Callable[[], Usage | None]) -> None:
         """`so_far` gives what the attempt has used, or None while the provider cannot have started on it."""
@@ -34,17 +30,6 @@ class OpenAttempt:
         with self._lock:
             was_settled, self._open, self._is_settled = self._is_settled, None, False
         return not was_settled
-
-    def leave(self, spent: Spent) -> None:
-        """Keep the cost of an attempt that has ended, for `collect`."""
-        with self._lock:
-            self._left += (spent,)
-
-    def collect(self) -> tuple[Spent, ...]:
-        """The costs that were left. Each goes to one caller, who must have it recorded."""
-        with self._lock:
-            left, self._left = self._left, ()
-        return left
 
     def settle(self) -> Spent | None:
         """What the attempt has used so far, if anything. The caller must count it, since nobody else will."""

@@ -196,7 +196,7 @@ class Perceiver(SupervisedActor):
 
         # A limit that was set for answers could cut the summary off.
         request = replace(request, settings=replace(activation.model_settings, max_tokens=None))
-        meter = RunMeter(message, self.mailboxes, aside=True)
+        meter = RunMeter(message, self.mailboxes, reply_is_reported=False)
         is_outdated = partial(activation.is_outdated, self.settings)
         ask = partial(
             self.gateway.complete,

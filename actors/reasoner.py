@@ -98,7 +98,6 @@ class Reasoner(SupervisedActor):
             feed=self.feed,
             redactor=self.redactor,
             streams=not is_checked,
-            report_follows=_reviews_at_once(snapshot),
         )
 
     def _ask_reflex(self, message: React) -> Task:
@@ -128,7 +127,9 @@ class Reasoner(SupervisedActor):
 
     def _review(self, message: RunMessage, snapshot: RegistrySnapshot, steps: Steps[Report]) -> Effect:
         """Review calls: at once if only built-in gates can see them, and otherwise as a task."""
-        return at_once(steps) if _reviews_at_once(snapshot) else self._in_a_task(message, steps)
+        if snapshot.has_users_gates or "answer" in snapshot.gates_on:
+            return self._in_a_task(message, steps)
+        return at_once(steps)
 
     def _in_a_task(self, message: RunMessage, steps: Steps[Report]) -> Effect:
         """Send what `steps` gives. They run users' code, so a slow gate delays only this run."""
@@ -167,10 +168,6 @@ class Reasoner(SupervisedActor):
         return start
 
 
-def _reviews_at_once(snapshot: RegistrySnapshot) -> bool:
-    return not (snapshot.has_users_gates or "answer" in snapshot.gates_on)
-
-
 class _ModelCall(RunTask, kw_only=True):
     """Asks the model, on the host's loop.
 
@@ -186,13 +183,10 @@ class _ModelCall(RunTask, kw_only=True):
     redactor: Redactor
     streams: bool
     """False if the answer must be checked before anyone sees it."""
-    report_follows: bool
 
     async def work(self) -> Reply:
         activation = self.message.activation
-        meter = RunMeter(
-            self.message, self.mailboxes, report_follows=self.report_follows, on_charge=self._end_text
-        )
+        meter = RunMeter(self.message, self.mailboxes, reply_is_reported=True, on_charge=self._end_text)
         try:
             return await self.gateway.complete(
                 self.request,

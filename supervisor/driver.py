@@ -228,7 +228,6 @@ class Driver:
     def release_all(self) -> None:
         """Leave every active run in the journal, marked as stopped cleanly."""
         for run in list(self.active.values()):
-            self._record_cost_of_reply(run)
             self.writer.record(run, Paused())
             self._deactivate(run)
             self.writer.commit()  # one each, so that in a fleet a refusal takes no other run with it
@@ -261,11 +260,11 @@ class Driver:
             if run is None:
                 self.record_late_spending(message.activation.run, message.spent)
             else:
-                self.writer.record(run, message.spent)
+                report_follows = message.report_follows and run.activation is message.activation
+                self.writer.record(run, message.spent, more_follows=report_follows)
             return
         if run is None or run.activation is not message.activation:
             return
-        self._record_cost_of_reply(run)
         match message:
             case Checked():
                 self._on_report(run, message)
@@ -282,10 +281,6 @@ class Driver:
                 self._on_fault(run, message)
             case TimeUp():
                 self.end(run, "timeout", self._why_out_of_time())
-
-    def _record_cost_of_reply(self, run: LoadedRun) -> None:
-        for spent in run.activation.asking.collect() if run.activation else ():
-            self.writer.record(run, spent)
 
     def record_late_spending(self, run: str, spent: Spent) -> None:
         """Count toward the day's totals, and the run's, a model call that the run can no longer record."""
@@ -551,7 +546,6 @@ class Driver:
         if spent is not None and run.activation is not None:
             run.activation.budget.add(spent.usage)
             self.writer.record(run, spent)
-        self._record_cost_of_reply(run)
         if not run.state.unreadable:
             self._abandon_calls(run, error)
         self._finish(run, Finished(stop_reason=stop_reason, result=failure(error)))
@@ -573,8 +567,6 @@ class Driver:
         if run.activation is not None and run.deadline is not None:
             run.activation.scope.cancel()
             run.deadline.cancel()
-            for spent in run.activation.asking.collect():
-                self.record_late_spending(run.state.id, spent)
             del self.active[run.state.id]
         run.activation = run.activation_id = run.context = run.signal = run.deadline = None
         run.pacing = False

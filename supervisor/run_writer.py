@@ -160,17 +160,18 @@ class RunWriter:
         self._open.urgent = True
         return prepared.entry.run
 
-    def record(self, run: LoadedRun, fact: Fact) -> None:
+    def record(self, run: LoadedRun, fact: Fact, *, more_follows: bool = False) -> None:
         """Apply a fact to the run, and add it to the open commit. Raises `Unstorable`, and changes nothing.
 
-        The prompts of the run's model calls since its last fact go along.
+        `more_follows` says that another fact of this run is on its way, so this one can wait for it. The
+        prompts of the run's model calls since its last fact go along.
         """
         state = run.state
         prepared = self.runs.prepare(state.id, state.seq, self.clock.now(), fact, run.activation_id)
         if run.activation is not None and run.activation.prompts.waiting:
             self._open.statements += run.activation.prompts.writes(state, self.runs.redactor)
         self._open.urgent |= not _recovery_can_redo(state, fact)
-        self._open.due = True
+        self._open.due |= not more_follows
         agent = state.accepted.agent
         state.apply(prepared.entry)
         self._add(run, prepared)
@@ -208,7 +209,7 @@ class RunWriter:
     def commit(self) -> Future[None] | None:
         """Hand the open commit to the journal, without waiting for the disk. None if it is empty."""
         commit = self._open
-        if not (commit.urgent or commit.due):
+        if not (commit.rows or commit.urgent or commit.due):
             return None
         self._open = _Commit()
         if self._linger is not None:

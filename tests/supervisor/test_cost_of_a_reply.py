@@ -4,11 +4,8 @@ import threading
 
 import pytest
 
-from tests.sample_tools import add, adding
-from tests.support import WAIT, ask, steps, until
-from vagus import gate
+from tests.support import WAIT, ask, until
 from vagus.actors import deciding
-from vagus.supervisor.driver import Driver
 
 
 def calls_today(host):
@@ -70,30 +67,11 @@ def test_a_reply_that_crashes_the_reasoner_is_paid_for(start, monkeypatch):
     assert (run.answer, run.usage["model_calls"], kinds(host, run).count("spent")) == ("Fine.", 2, 2)
 
 
-def test_a_cost_that_is_left_just_as_the_run_ends_is_counted_late(start, reading, monkeypatch):
-    monkeypatch.setattr(Driver, "_record_cost_of_reply", lambda driver, run: None)
-    host = start(["Hello."])
-    handle = host.inject("go")
+def test_the_cost_goes_with_the_next_commit_while_the_reasoner_is_stuck(start, reading):
+    host = start(["Hello.", "Hello again."])
+    first = host.inject("go")
     assert reading.wait(WAIT)
-    run = host.interrupt(handle.id)
-    host.stop()
+    host.inject("go")
 
-    assert (run.usage["model_calls"], calls_today(start([]))) == (1, 1)
-
-
-def test_the_cost_reaches_the_disk_while_a_slow_gate_reads_the_reply(start):
-    free = threading.Event()
-
-    @gate
-    def slow(action, signal):
-        free.wait(2 * WAIT)
-
-    host = start(steps(adding(), "Done."), tools=[add], gates=[slow])
-    handle = host.inject("go")
-    try:
-        assert until(host, handle.id, "spent").seq == 2
-        assert host.get_run(handle.id).details == []
-    finally:
-        free.set()
-
-    assert handle.wait(WAIT).usage["model_calls"] == 2
+    assert until(host, first.id, "spent").seq == 2
+    assert host.get_run(first.id).status == "running"
