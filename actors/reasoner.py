@@ -27,7 +27,6 @@ from vagus.actors.messages import (
     RunMessage,
 )
 from vagus.actors.running_checks import RunningCheck, RunningChecks
-from vagus.clock import Clock
 from vagus.config.live import LiveSettings
 from vagus.conversation import BudgetSpent, ModelError, Reply, Request
 from vagus.errors import Unavailable, describe
@@ -52,7 +51,6 @@ class Reasoner(SupervisedActor):
     name = REASONER
 
     settings: LiveSettings
-    clock: Clock
     workers: Workers
     registry: Registry
     gateway: Gateway

@@ -299,9 +299,7 @@ class Engine:
                 instructions=self.instructions,
                 last_fired={},
             ),
-            Reasoner.name: partial(
-                Reasoner.start, **ring, clock=clock, feed=self.feed, store=self.store, checks=checks
-            ),
+            Reasoner.name: partial(Reasoner.start, **ring, feed=self.feed, store=self.store, checks=checks),
             Actor.name: partial(Actor.start, **ring, notebook=self.notebook),
             Heartbeat.name: partial(
                 Heartbeat.start,
