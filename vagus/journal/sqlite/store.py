@@ -5,6 +5,7 @@ no file descriptors left. Reads then take turns at the connections that there ar
 """
 
 import contextlib
+import re
 import sqlite3
 import threading
 import time
@@ -26,6 +27,7 @@ from vagus.journal.writer import STOPPED, StoreUnavailable, Writer
 _IDLE_READERS = 4
 _FEW_ROWS = 8
 """Up to this many rows are bound as plain values. As JSON, a coding step takes 5% more CPU."""
+_FROM_JSON = re.compile(r"SELECT (value ->>? \d+,? )+FROM json_each\(:rows\)( WHERE true)?")
 _PATIENCE = 20.0
 _RETRY_SECONDS = 0.002
 _CANNOT_OPEN = "one of its files cannot be opened, probably for lack of file descriptors"
@@ -158,6 +160,8 @@ class SqliteStore:
 
 @cache
 def _with_values(sql: str, rows: int, columns: int) -> str:
-    """An `INSERT ... SELECT`, with places for the values of so many rows instead of its `SELECT`."""
+    """`sql` with places for the values of so many rows, instead of the `SELECT` that reads them from JSON."""
     row = f"({', '.join('?' * columns)})"
-    return f"{sql.partition('SELECT')[0]} VALUES {', '.join([row] * rows)}"
+    changed, count = _FROM_JSON.subn(f"VALUES {', '.join([row] * rows)}", sql)
+    assert count == 1, f"it does more than read each column from the list: {sql}"
+    return changed
