@@ -56,7 +56,7 @@ def estimate_tokens(messages: Sequence[Message]) -> int:
 
 
 def estimate_request(request: Request, count: Callable[[Sequence[Message]], int] = estimate_tokens) -> int:
-    """Guess the tokens in the instructions, the tools and the messages together. `count` does the last."""
+    """Guess the tokens in the instructions, the tools and the messages. `count` estimates the messages."""
     return estimate_text(request.instructions) + sum(map(_tool_size, request.tools)) + count(request.messages)
 
 

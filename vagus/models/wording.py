@@ -18,7 +18,7 @@ from vagus.run.prompts import can_read_results, with_advice, with_reading_hint
 def worded(messages: Sequence[Message], with_hints: bool) -> tuple[Message, ...]:
     """The messages for a wire, which reads only each one's `text` and the files that it must show.
 
-    `with_hints`, a result that was cut says how to read the rest.
+    With `with_hints`, a result that was cut says how to read the rest.
     """
     result = []
     for message in messages:
@@ -38,7 +38,7 @@ def as_sent(
     """The request as the model's backend is given it. `word` may be a `worded` that remembers its work."""
     request = attempt.request
     if attempt.for_wire:
-        messages = word(request.messages, can_read_results(tuple(request.tools)))
+        messages = word(request.messages, can_read_results(request.tools))
         request = with_advice(replace(request, messages=messages))
     if attempt.hides_tools:
         request = replace(request, tools=())

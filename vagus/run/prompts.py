@@ -3,7 +3,6 @@
 import difflib
 import json
 from collections.abc import Collection, Sequence
-from functools import lru_cache
 
 from msgspec.structs import replace
 
@@ -115,8 +114,7 @@ def with_advice(request: Request) -> Request:
     return replace(request, messages=(*earlier, last), advice="")
 
 
-@lru_cache(maxsize=32)
-def can_read_results(tools: tuple[ToolSpec, ...]) -> bool:
+def can_read_results(tools: Sequence[ToolSpec]) -> bool:
     return any(tool.name == _READS_A_RESULT for tool in tools)
 
 
