@@ -268,15 +268,15 @@ def test_files_that_could_not_be_scrubbed_are_named_and_scrubbed_at_the_next_sta
 
 
 KILLED_AT_A_STATEMENT = """
-import itertools, os, sys
+import os, sys
 from vagus import Host
 from vagus.testing import ScriptedModel
 
-home, text, nth = sys.argv[1], sys.argv[2], int(sys.argv[3])
+home, text = sys.argv[1:]
 with Host(home=home, model=ScriptedModel([]), background_work=False) as host:
-    db, seen = host._engine.store._db, itertools.count(1)
+    db = host._engine.store._db
     db.execute("PRAGMA secure_delete = OFF")
-    db.set_trace_callback(lambda sql: text in sql and next(seen) == nth and os.kill(os.getpid(), 9))
+    db.set_trace_callback(lambda sql: text in sql and os.kill(os.getpid(), 9))
     host.erase_user("ana")
 """
 
@@ -285,11 +285,11 @@ with Host(home=home, model=ScriptedModel([]), background_work=False) as host:
 def test_after_a_death_in_an_erasure_either_nothing_is_erased_or_everything(busy, home, tmp_path):
     before = len(busy.runs())
     busy.host.stop()
-    moments = [("DELETE FROM runs", 1), ("COMMIT", 1), ("VACUUM", 1), ("wal_checkpoint", 1), ("COMMIT", 2)]
+    last_write = "DELETE FROM bookmarks WHERE reader = 'unscrubbed erasure'"
     outcomes = []
-    for number, (text, nth) in enumerate(moments):
+    for number, text in enumerate(["DELETE FROM runs", "COMMIT", "VACUUM", "wal_checkpoint", last_write]):
         copy = shutil.copytree(home, tmp_path / f"copy{number}")
-        program = [sys.executable, "-c", KILLED_AT_A_STATEMENT, str(copy), text, str(nth)]
+        program = [sys.executable, "-c", KILLED_AT_A_STATEMENT, str(copy), text]
         assert subprocess.run(program, cwd=ROOT).returncode == -9
         with Host(home=copy, model=ScriptedModel([]), background_work=False) as host:
             outcomes.append((len(host.runs().runs), remains(copy, HERS)))
