@@ -47,7 +47,7 @@ def review_reply(message: Replied, snapshot: RegistrySnapshot) -> Steps[Report]:
                 calls[index], said = checked, replace(said, echo=None)  # an echo may repeat the call
     reviews = []
     for index, call in enumerate(calls):
-        reviews.append((yield from review(index, call, message.signal, tools, snapshot.gates)))
+        reviews.append((yield from review(index, call, message.signal, tools, snapshot)))
     decided = Decided(
         "model", replace(said, calls=tuple(calls)), tuple(reviews), unchecked=bool(answer_gates)
     )
@@ -70,7 +70,7 @@ def review_again(message: ReviewCalls, snapshot: RegistrySnapshot) -> Steps[Repo
         if isinstance(checked, Refuse):
             reviews.append(Review(index, "reject", call.name, {}, f"Refused: {checked.reason}"))
         else:
-            reviews.append((yield from review(index, checked, message.signal, tools, snapshot.gates)))
+            reviews.append((yield from review(index, checked, message.signal, tools, snapshot)))
     return message.report(Reviewed(tuple(reviews)))
 
 

@@ -62,9 +62,9 @@ def _first_spin(
 def _same_block(trail: Sequence[Observation], end: int, new: int) -> int:
     """Rules 1 and 2: one observation, a block of up to four, or a whole decision's, twice in a row."""
     for size in (1, 2, 3, 4, new) if end == len(trail) else (1, 2, 3, 4):
-        if 2 * size <= end and all(map(_same, trail[end - size : end], trail[end - 2 * size : end])):
-            window = trail[end - 2 * size : end]
-            if window[0].step != window[-1].step:
+        if 2 * size <= end:
+            first, second = trail[end - 2 * size : end - size], trail[end - size : end]
+            if all(map(_same, second, first)) and first[0].step != second[-1].step:
                 return 2 * size
     return 0
 

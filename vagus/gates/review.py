@@ -1,12 +1,11 @@
 """Judging one proposed call: is it usable, are its arguments valid, and what do the gates say?"""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Literal
 
 from vagus.conversation import ToolCall
 from vagus.errors import describe
-from vagus.extensions.builtin import is_builtin
-from vagus.extensions.gates import Gate
+from vagus.extensions.registry import RegistrySnapshot
 from vagus.extensions.tools import AnyTool
 from vagus.run.actions import Action, Hold, Refuse
 from vagus.run.facts import Review
@@ -20,9 +19,9 @@ _Stopped = Literal["reject", "unusable"]
 
 
 def review(
-    index: int, call: ToolCall, signal: Signal, tools: Mapping[str, AnyTool], gates: Sequence[Gate]
+    index: int, call: ToolCall, signal: Signal, tools: Mapping[str, AnyTool], snapshot: RegistrySnapshot
 ) -> Steps[Review]:
-    """Validate the call at `index` of a decision, and pass it through the `gates` in order.
+    """Validate the call at `index` of a decision, and pass it through the snapshot's gates in order.
 
     A gate sees only a valid call, and a call that it rewrites is validated again. A refusal beats a hold.
     Whatever a gate raises is raised from here.
@@ -38,9 +37,9 @@ def review(
         return verdict("unusable", f"The arguments are not a valid JSON object: {call.malformed}")
     checked = _check(tools[name], params)
     holds: list[str] = []
-    if not all(is_builtin(gate.function) for gate in gates):
+    if snapshot.has_users_gates:
         signal = private_copy(signal)
-    for gate in gates:
+    for gate in snapshot.gates:
         if isinstance(checked, str):
             break
         match (yield from gate.ask(Action(name, clone(checked)), signal)):

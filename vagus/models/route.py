@@ -15,7 +15,6 @@ import math
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from itertools import repeat
 
 from msgspec.structs import replace
 
@@ -114,7 +113,7 @@ class Route:
         """Return `request` with its tools' schemas in the form that this model's provider accepts."""
         if self.dialect is None or self.json_decisions:
             return request
-        return replace(request, tools=tuple(map(adapted, request.tools, repeat(self.dialect))))
+        return replace(request, tools=tuple(adapted(tool, self.dialect) for tool in request.tools))
 
     def overflowed(self, failure: Overflow, size: int) -> int:
         """Learn from the server's refusal of a request of estimated `size`, and return a size to try next."""

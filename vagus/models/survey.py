@@ -8,7 +8,9 @@ summarised, or its polls were folded. This saves 9% of the CPU of a run of 210 s
 from collections.abc import Sequence
 
 from vagus.conversation import Message, Refusal
+from vagus.models.attachments import files_in
 from vagus.models.converted import Converted
+from vagus.models.omissions import refusals_in
 from vagus.models.window import estimate_tokens
 from vagus.models.wording import worded
 
@@ -38,13 +40,10 @@ class Survey:
         """Take in the conversation as it is now. The caller must not change it afterwards."""
         if messages[: len(self._messages)] != self._messages:
             self._forget()
-        for message in messages[len(self._messages) :]:
-            if message.role == "assistant":
-                self.refusals += message.refusals
-                continue
-            self.has_files |= bool(message.files)
-            if message.role == "tool":
-                self.call_ids.add(message.call_id)
+        new = messages[len(self._messages) :]
+        self.has_files |= any(files_in(new))
+        self.refusals += tuple(refusals_in(new))
+        self.call_ids.update(message.call_id for message in new if message.role == "tool")
         self._messages = messages
 
     def tokens(self, messages: Sequence[Message]) -> int:

@@ -41,7 +41,7 @@ class Checks:
         call = ToolCall(id="check", name=spec.check or "", arguments=spec.check_params)
 
         def steps() -> Steps[Json]:
-            reviewed = yield from review(0, call, signal, snapshot.tools, snapshot.gates)
+            reviewed = yield from review(0, call, signal, snapshot.tools, snapshot)
             if reviewed.verdict != "run" or reviewed.effect != "none":
                 raise ToolError(reviewed.reason or f"{reviewed.tool} is not read-only.")
             checker, deps = snapshot.tools[reviewed.tool], None

@@ -23,6 +23,7 @@ from vagus.journal.named import named_sql
 from vagus.journal.sqlite import files
 from vagus.journal.store import ADD_PROMPTS, APPEND, USE_CONTENTS, Statement, Then, Violation
 from vagus.journal.writer import STOPPED, StoreUnavailable, Writer
+from vagus.values import dump_record
 
 _IDLE_READERS = 4
 _FEW_ROWS = 8
@@ -151,11 +152,10 @@ class SqliteStore:
         if name == APPEND:
             as_data = str if is_few else msgspec.Raw
             rows = [(row.run, row.seq, row.at, row.kind, as_data(row.data), row.effect) for row in rows]
-        else:
-            rows = msgspec.to_builtins(rows)
-        if is_few:
-            return _with_values(sql, len(rows), len(rows[0])), list(chain(*rows))
-        return sql, {"rows": msgspec.json.encode(rows).decode()}
+        if not is_few:
+            return sql, {"rows": dump_record(rows)}
+        values = msgspec.to_builtins(rows)
+        return _with_values(sql, len(values), len(values[0])), list(chain(*values))
 
 
 @cache
